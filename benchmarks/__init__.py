@@ -1,0 +1,1 @@
+"""Speed, memory and quality figures. Run them with `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""Small lookup-table controllers for partially observed systems."""

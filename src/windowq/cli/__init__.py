@@ -1,0 +1,1 @@
+"""The command line: it parses options, calls one task and prints the result."""

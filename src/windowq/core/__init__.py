@@ -1,0 +1,1 @@
+"""Models, labels, memories and policies. Nothing here imports Numba."""

@@ -1,0 +1,37 @@
+"""Names for the arrays that travel between Python and the kernels."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
+
+
+class Csr(NamedTuple):
+    """A sparse matrix as kernels take it. Unsigned indices spare Numba's wrap-around checks."""
+
+    first: Ints  # row i holds the entries first[i] to first[i + 1]
+    column: Ints
+    weight: Floats
+
+    @classmethod
+    def of(cls, matrix: Sparse) -> "Csr":
+        """View a SciPy CSR array, with no copy if its indices have 32 bits."""
+        first, column = (
+            np.asarray(indices, np.int32).view(np.uint32)
+            for indices in (matrix.indptr, matrix.indices)
+        )
+        return cls(first, column, np.asarray(matrix.data, np.float64))
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Return `array` with room for `length` rows, padded with zeros and at least doubled."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,105 @@
+"""Labels: the names that users give to states, actions and observations."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from windowq.core.errors import WindowqError
+
+Label: TypeAlias = Any  # a string, a number, or a tuple of labels
+
+
+def plain(value: Any) -> Label:
+    """Turn NumPy values and lists into the Python values and tuples that labels are made of."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
+def spelling(label: Label) -> Hashable:
+    """Return what is left of a label without its case, its padding and its number format.
+
+    >>> spelling("Listen ") == spelling("listen"), spelling("3.0") == spelling(3)
+    (True, True)
+    """
+    if isinstance(label, tuple):
+        return tuple(map(spelling, label))
+    text = str(label).strip().casefold()
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() and "_" not in text else text
+
+
+class Labels(Sequence[Label]):
+    """Distinct labels in a fixed order. An `open` set grows as a source shows new ones.
+
+    >>> Labels(["listen", "open"]).find("Open")
+    1
+    """
+
+    def __init__(self, labels: Iterable[Label] = (), *, open: bool = False) -> None:
+        self.open = open
+        self._labels: Any = labels
+        if open or not isinstance(labels, range):
+            self._labels = [plain(label) for label in labels]
+            if len(self._exact) < len(self._labels):
+                ((twice, _),) = Counter(self._labels).most_common(1)
+                raise WindowqError(f"the label {twice!r} appears twice")
+
+    @cached_property
+    def _exact(self) -> dict[Label, int]:
+        return {label: index for index, label in enumerate(self._labels)}
+
+    @cached_property
+    def _loose(self) -> dict[Hashable, int | None]:
+        found: dict[Hashable, int | None] = {}
+        for index, key in enumerate(map(spelling, self._labels)):
+            found[key] = None if key in found else index
+        return found
+
+    def find(self, label: Label) -> int | None:
+        """Return a label's index. Another spelling of it will do, unless two labels share it."""
+        label = plain(label)
+        if isinstance(self._labels, range) and isinstance(label, int):
+            return self._labels.index(label) if label in self._labels else None
+        index = self._exact.get(label)
+        return self._loose.get(spelling(label)) if index is None else index
+
+    def require(self, label: Label, kind: str) -> int:
+        """Return a label's index, or refuse it. `kind` is a word such as "action"."""
+        index = self.find(label)
+        if index is None:
+            raise WindowqError(f"there is no {kind} {label!r} among {self.preview()}")
+        return index
+
+    def intern(self, label: Label) -> int:
+        """Return the index of exactly this label in an open set, adding it if it is new."""
+        index = self._exact.setdefault(label, len(self._labels))
+        if index == len(self._labels):
+            self._labels.append(label)
+            self.__dict__.pop("_loose", None)
+        return index
+
+    def preview(self, most: int = 8) -> str:
+        """List the first few labels, for messages."""
+        shown = ", ".join(map(str, self._labels[:most]))
+        return shown if len(self) <= most else f"{shown}, ... ({len(self):,} in all)"
+
+    def __getitem__(self, index: Any) -> Label:
+        return self._labels[index]
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels | list | tuple | range) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"Labels({self._labels!r})"

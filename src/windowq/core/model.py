@@ -1,0 +1,205 @@
+"""A finite, partially observed Markov decision process."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from windowq.core.arrays import Csr, Floats, Sparse
+from windowq.core.errors import WindowqError
+from windowq.core.labels import Label, Labels
+from windowq.core.limits import check_alphabets
+from windowq.core.objective import Sense, check_discount, sign_of
+from windowq.core.steps import START
+
+ROW_SUM_TOLERANCE = 1e-3  # model files round their probabilities
+
+
+class Dynamics(NamedTuple):
+    """A model as kernels take it. Both matrices have the row `action * states + state`."""
+
+    transition: Csr
+    observation: Csr  # its state is the one after the action
+    reward: Floats  # [state, action], to be maximised
+
+
+class Model:
+    """A POMDP: T[a][s, s'], O[a][s', y] and R[s, a], each dense or sparse.
+
+    One matrix O[s', y] serves all actions, and no O at all makes a fully observed MDP. Nothing
+    is seen before the first action unless `start_observation` gives O0[s, y]. With
+    `sense="cost"`, R is minimised. Items without labels are numbered from 0.
+
+    >>> Model(transition=[np.eye(2)], observation=np.eye(2), reward=[[0], [1]], discount=0.9)
+    <Model: 2 states, 1 actions, 2 observations, discount 0.9>
+    """
+
+    def __init__(
+        self,
+        transition: Any,
+        observation: Any = None,
+        reward: Any = None,
+        discount: float | None = None,
+        start: Any = None,
+        *,
+        states: Iterable[Label] | None = None,
+        actions: Iterable[Label] | None = None,
+        observations: Iterable[Label] | None = None,
+        sense: Sense = "reward",
+        start_observation: Any = None,
+        name: str = "model",
+    ) -> None:
+        if _is_one_matrix(transition) or len(transition) == 0:
+            raise WindowqError("T must hold one matrix T[a][s, s'] for each action")
+        moves = [_matrix(matrix, "T") for matrix in transition]
+        self.name = name
+        self.sense = sense
+        self.sign = sign_of(sense)
+        self.discount = 1.0 if discount is None else check_discount(discount)
+        self.states = _labels(states, moves[0].shape[0], "states")
+        self.actions = _labels(actions, len(moves), "actions")
+
+        if observation is None:
+            observation = sparse.eye_array(len(self.states))
+            observations = self.states if observations is None else observations
+            start_observation = observation if start_observation is None else start_observation
+        if _is_one_matrix(observation):
+            observation = [observation] * len(moves)
+        channels = [_matrix(matrix, "O") for matrix in observation]
+        if len(channels) != len(moves):
+            raise WindowqError(f"O has {len(channels)} matrices for {len(moves)} actions")
+        self.observations = _labels(observations, channels[0].shape[1], "observations")
+        check_alphabets(len(self.actions), len(self.observations))
+
+        self.transition = self._per_action(moves, "T", self.states)
+        self.observation = self._per_action(channels, "O", self.observations)
+        self.reward = self._checked_reward(reward)
+        self.start = self._checked_start(start)
+        self.start_observation: Sparse | None = None
+        if start_observation is not None:
+            first = _matrix(start_observation, "start_observation")
+            self.start_observation = self._kernel(first, "start_observation", self.observations)
+
+    @property
+    def observed_start(self) -> bool:
+        """Whether something is seen before the first action."""
+        return self.start_observation is not None
+
+    @cached_property
+    def gain(self) -> Floats:
+        """R[s, a] as a quantity to maximise."""
+        return np.ascontiguousarray(self.sign * self.reward)
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """The arrays that kernels take."""
+        stacked = (sparse.vstack(part, "csr") for part in (self.transition, self.observation))
+        transition, observation = map(Csr.of, stacked)
+        return Dynamics(transition, observation, self.gain)
+
+    @cached_property
+    def first_step(self) -> tuple[Any, Any, Floats]:
+        """The joint law of the first state and symbol, as (states, symbols, probabilities)."""
+        if self.start_observation is None:
+            (states,) = np.nonzero(self.start)
+            return (
+                states.astype(np.int32),
+                np.full(len(states), START, np.int32),
+                self.start[states],
+            )
+        joint = sparse.coo_array(sparse.diags_array(self.start) @ self.start_observation)
+        joint.eliminate_zeros()
+        return joint.row.astype(np.int32), joint.col.astype(np.int32), joint.data
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model: {len(self.states):,} states, {len(self.actions):,} actions, "
+            f"{len(self.observations):,} observations, discount {self.discount:g}>"
+        )
+
+    def _per_action(self, tables: list[Sparse], name: str, columns: Labels) -> tuple[Sparse, ...]:
+        return tuple(
+            self._kernel(table, name, columns, f"action {action}, ")
+            for action, table in zip(self.actions, tables, strict=True)
+        )
+
+    def _kernel(self, matrix: Sparse, name: str, columns: Labels, action: str = "") -> Sparse:
+        shape = (len(self.states), len(columns))
+        if matrix.shape != shape:
+            raise WindowqError(f"{name} for {action}all states is {matrix.shape}, not {shape}")
+        return _stochastic(matrix, lambda row: f"{name} row for {action}state {self.states[row]}")
+
+    def _checked_reward(self, reward: Any) -> Floats:
+        if reward is None:
+            raise WindowqError("a model needs a reward R[s, a]")
+        table = _matrix(reward, "R").toarray()
+        shape = (len(self.states), len(self.actions))
+        if table.shape != shape:
+            raise WindowqError(f"R[s, a] is {table.shape}, not {shape}")
+        for state, action in np.argwhere(~np.isfinite(table))[:1]:
+            raise WindowqError(
+                f"R for action {self.actions[action]}, state {self.states[state]} "
+                f"is {table[state, action]}"
+            )
+        return table
+
+    def _checked_start(self, start: Any) -> Floats:
+        size = len(self.states)
+        if start is None:
+            return np.full(size, 1 / size)
+        return distribution(start, size, "start")
+
+
+def distribution(weights: Any, size: int, name: str) -> Floats:
+    """Return `size` probabilities, renormalised if they are off only by rounding."""
+    row = _matrix(weights.reshape(1, -1) if sparse.issparse(weights) else [weights], name)
+    if row.shape[1] != size:
+        raise WindowqError(f"{name} has {row.shape[1]} probabilities, not {size}")
+    return _stochastic(row, lambda _: name).toarray()[0]
+
+
+def _is_one_matrix(table: Any) -> bool:
+    if hasattr(table, "ndim"):
+        return table.ndim < 3 and table.dtype != object
+    return not isinstance(table, list | tuple) or all(np.ndim(row) < 2 for row in table[:1])
+
+
+def _matrix(table: Any, name: str) -> Sparse:
+    try:
+        numbers = table if sparse.issparse(table) else np.asarray(table, np.float64)
+        matrix = sparse.csr_array(numbers, dtype=np.float64, copy=True)
+    except (TypeError, ValueError) as error:
+        raise WindowqError(f"{name} is not a table of numbers: {error}") from error
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise WindowqError(f"{name} has the shape {matrix.shape}, which is not a matrix")
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _labels(labels: Iterable[Label] | None, size: int, kind: str) -> Labels:
+    found = (
+        labels if isinstance(labels, Labels) else Labels(range(size) if labels is None else labels)
+    )
+    if len(found) != size:
+        raise WindowqError(f"there are {len(found)} labels for {size} {kind}")
+    return found
+
+
+def _stochastic(matrix: Sparse, place: Callable[[int], str]) -> Sparse:
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = matrix.sum(axis=1)
+    for entry in np.flatnonzero(~(matrix.data >= 0))[:1]:
+        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+        raise WindowqError(
+            f"{place(row)} has the entry {matrix.data[entry]:g} and sums to {sums[row]:.6g}"
+        )
+    for row in np.flatnonzero(np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9))[:1]:
+        raise WindowqError(f"{place(row)} sums to {sums[row]:.6g}, not 1")
+    # Rows that are already normalised keep their bits, so writing and reading is exact.
+    lengths = np.diff(matrix.indptr)
+    sums[np.abs(sums - 1) <= lengths * np.finfo(float).eps] = 1
+    matrix.data /= np.repeat(sums, lengths)
+    return matrix

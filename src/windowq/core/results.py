@@ -1,0 +1,58 @@
+"""The base of every task's result: attributes, a summary to read, and JSON."""
+
+import html
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+def python_only(**options: Any) -> Any:
+    """Declare a field that stays out of the JSON, such as a policy."""
+    return field(metadata={"json": False}, **options)
+
+
+def figure(value: float, stderr: float = 0.0) -> str:
+    """Format a value, with its standard error if it was sampled.
+
+    >>> figure(19.37136), figure(0.5, 0.0123)
+    ('19.3714', '0.5 ± 0.012')
+    """
+    return f"{value + 0.0:.6g}" + (f" ± {stderr:.2g}" if stderr else "")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Result:
+    """Subclasses declare the JSON keys as fields, and say in `summary` how they read."""
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        """Yield (heading, text) lines, the most important first."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        names = [each.name for each in fields(self) if each.metadata.get("json", True)]
+        return {name: _jsonable(getattr(self, name)) for name in names}
+
+    def __repr__(self) -> str:
+        lines = list(self.summary())
+        width = max(len(heading) for heading, _ in lines)
+        indent = "\n" + " " * (width + 2)
+        return "\n".join(
+            f"{heading:<{width}}  {indent.join(text.splitlines())}" for heading, text in lines
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Result):
+        return value.to_dict()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""What can be computed from a model with no sampling."""

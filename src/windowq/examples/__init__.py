@@ -1,0 +1,1 @@
+"""Built-in problems, named on the command line as example:NAME."""

@@ -1,0 +1,1 @@
+"""Files that windowq reads and writes for other tools."""

@@ -1,0 +1,1 @@
+"""Compiled building blocks: random draws, the edge table, memory steps and solvers."""

@@ -1,0 +1,1 @@
+"""From steps, or from exact quantities, to a policy."""

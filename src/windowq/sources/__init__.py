@@ -1,0 +1,1 @@
+"""Whatever produces steps: models, simulators, environments and logs."""

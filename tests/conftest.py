@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of public model files and their reference values."""
+    if not os.environ.get("WINDOWQ_MODELS"):
+        pytest.skip("WINDOWQ_MODELS does not name the folder of public model files")
+    return Path(os.environ["WINDOWQ_MODELS"])
