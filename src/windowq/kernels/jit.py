@@ -37,7 +37,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a small helper into the kernels that call it. It may not allocate or return arrays."""
+    """Compile a small helper into the kernels that call it. It may not make arrays."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function))
 
