@@ -1,6 +1,7 @@
 """A finite, partially observed Markov decision process."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -112,6 +113,14 @@ class Model:
         joint = sparse.coo_array(sparse.diags_array(self.start) @ self.start_observation)
         joint.eliminate_zeros()
         return joint.row.astype(np.int32), joint.col.astype(np.int32), joint.data
+
+    def with_reward(self, reward: Any) -> "Model":
+        """Return the same system with another R[s, a]. The two share their other tables."""
+        model = copy(self)
+        model.reward = self._checked_reward(reward)
+        for derived in ("gain", "dynamics"):
+            vars(model).pop(derived, None)
+        return model
 
     def __repr__(self) -> str:
         return (

@@ -1,0 +1,44 @@
+"""Reading and writing model files."""
+
+import io
+from pathlib import Path
+
+from windowq.core.errors import LimitError, WindowqError
+from windowq.core.files import PathLike, replacing
+from windowq.core.limits import DEFAULT_LIMITS, Limits
+from windowq.core.model import Model
+from windowq.formats.pomdp import parse_pomdp
+from windowq.formats.pomdp_writer import pomdp_lines
+
+
+def read_model(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Model:
+    """Read a .pomdp or a POMDPX file. Its content says which it is, whatever its name."""
+    file = Path(path)
+    try:
+        size = file.stat().st_size
+        if not file.is_file():
+            raise WindowqError("this is not a regular file")
+        limits.check("file_bytes", size, "the size of the file")
+        model = parse_model(file.read_bytes(), limits)
+    except OSError as error:
+        raise WindowqError(f"cannot read {path}: {error.strerror or error}") from error
+    except MemoryError:
+        raise LimitError(f"{path}: the model does not fit in the available memory") from None
+    except WindowqError as error:
+        raise type(error)(f"{path}: {error}") from None
+    model.name = file.name
+    return model
+
+
+def parse_model(content: bytes, limits: Limits = DEFAULT_LIMITS) -> Model:
+    """Return the model in the bytes of a file."""
+    # Comments may be in any encoding. Elsewhere the parser refuses what had to be replaced.
+    return parse_pomdp(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read(), limits)
+
+
+def write_model(model: Model, path: PathLike) -> None:
+    """Write a .pomdp file, from which `read_model` gets the same labels and the same bits."""
+    if Path(path).suffix.lower() in (".pomdpx", ".xml"):
+        raise WindowqError(f"cannot write {path}: models are written as .pomdp, not as POMDPX")
+    with replacing(path) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in pomdp_lines(model))
