@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from windowq.core.arrays import Csr, Floats, Sparse
+from windowq.core.arrays import Bools, Csr, Floats, Sparse
 from windowq.core.errors import WindowqError
 from windowq.core.labels import Label, Labels
 from windowq.core.limits import check_alphabets
@@ -169,6 +169,29 @@ def distribution(weights: Any, size: int, name: str) -> Floats:
     return _stochastic(row, lambda _: name).toarray()[0]
 
 
+def renormalise(matrix: Sparse) -> Bools:
+    """Rescale the rows that are distributions but for rounding, in place. Mark all others."""
+    lengths = np.diff(matrix.indptr)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = matrix.sum(axis=1)
+    error = np.abs(sums - 1)
+    faulty = ~(error <= ROW_SUM_TOLERANCE * (1 + 1e-9))
+    faulty[np.searchsorted(matrix.indptr, np.flatnonzero(matrix.data < 0), "right") - 1] = True
+    # Rows that are already normalised keep their bits, so writing and reading is exact.
+    rounded = ~faulty & (error > lengths * np.finfo(float).eps)
+    if rounded.any():
+        matrix.data /= np.repeat(np.where(rounded, sums, 1), lengths)
+    return faulty
+
+
+def row_fault(matrix: Sparse, row: Any) -> str:
+    """Say why a row is not a distribution."""
+    weights = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+    total = f"sums to {sum(weights.tolist()):.6g}"
+    invalid = weights[~(weights >= 0)]
+    return f"has the entry {invalid[0]:g} and {total}" if len(invalid) else f"{total}, not 1"
+
+
 def _is_one_matrix(table: Any) -> bool:
     if hasattr(table, "ndim"):
         return table.ndim < 3 and table.dtype != object
@@ -198,17 +221,6 @@ def _labels(labels: Iterable[Label] | None, size: int, kind: str) -> Labels:
 
 
 def _stochastic(matrix: Sparse, place: Callable[[int], str]) -> Sparse:
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = matrix.sum(axis=1)
-    for entry in np.flatnonzero(~(matrix.data >= 0))[:1]:
-        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
-        raise WindowqError(
-            f"{place(row)} has the entry {matrix.data[entry]:g} and sums to {sums[row]:.6g}"
-        )
-    for row in np.flatnonzero(np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9))[:1]:
-        raise WindowqError(f"{place(row)} sums to {sums[row]:.6g}, not 1")
-    # Rows that are already normalised keep their bits, so writing and reading is exact.
-    lengths = np.diff(matrix.indptr)
-    sums[np.abs(sums - 1) <= lengths * np.finfo(float).eps] = 1
-    matrix.data /= np.repeat(sums, lengths)
+    for row in np.flatnonzero(renormalise(matrix))[:1]:
+        raise WindowqError(f"{place(int(row))} {row_fault(matrix, row)}")
     return matrix

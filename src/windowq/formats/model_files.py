@@ -1,6 +1,7 @@
 """Reading and writing model files."""
 
 import io
+import re
 from pathlib import Path
 
 from windowq.core.errors import LimitError, WindowqError
@@ -9,6 +10,9 @@ from windowq.core.limits import DEFAULT_LIMITS, Limits
 from windowq.core.model import Model
 from windowq.formats.pomdp import parse_pomdp
 from windowq.formats.pomdp_writer import pomdp_lines
+from windowq.formats.pomdpx import parse_pomdpx
+
+_XML = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")  # after any byte order mark
 
 
 def read_model(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Model:
@@ -32,6 +36,8 @@ def read_model(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Model:
 
 def parse_model(content: bytes, limits: Limits = DEFAULT_LIMITS) -> Model:
     """Return the model in the bytes of a file."""
+    if _XML.match(content):
+        return parse_pomdpx(content, limits)
     # Comments may be in any encoding. Elsewhere the parser refuses what had to be replaced.
     return parse_pomdp(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read(), limits)
 

@@ -7,8 +7,9 @@ from windowq.core.errors import WindowqError
 from windowq.core.limits import Limits
 from windowq.core.model import Model
 from windowq.formats.expected_reward import expected_reward
+from windowq.formats.model_items import Items
 from windowq.formats.pomdp_entries import TableReader
-from windowq.formats.pomdp_preamble import Items, Preamble
+from windowq.formats.pomdp_preamble import Preamble, labels_of
 from windowq.formats.pomdp_words import Words
 from windowq.formats.wildcard_table import ANY, WildcardTable
 
@@ -46,9 +47,9 @@ def parse_pomdp(text: str, limits: Limits) -> Model:
         np.zeros((states.size, actions.size)),
         preamble.discount,
         preamble.start,
-        states=states.labels(text),
-        actions=actions.labels(text),
-        observations=observations and observations.labels(text),
+        states=labels_of(states, text),
+        actions=labels_of(actions, text),
+        observations=observations and labels_of(observations, text),
         sense=preamble.sense,
     )
     on_observation = observations is not None and reward.depends_on(3)

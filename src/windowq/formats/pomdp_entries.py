@@ -8,7 +8,7 @@ import numpy as np
 
 from windowq.core.arrays import Floats, Ints
 from windowq.core.limits import Limits
-from windowq.formats.pomdp_preamble import Items
+from windowq.formats.model_items import Items
 from windowq.formats.pomdp_words import Statements, Words
 from windowq.formats.wildcard_table import ANY, WildcardTable
 

@@ -12,7 +12,8 @@ from windowq.core.labels import Label, Labels
 from windowq.core.limits import Limits, check_alphabets
 from windowq.core.model import distribution
 from windowq.core.objective import Sense, check_discount
-from windowq.formats.pomdp_words import Statements, Words, number
+from windowq.formats.model_items import INDEX, Items, count_of, number
+from windowq.formats.pomdp_words import Statements, Words
 from windowq.formats.wildcard_table import ANY
 
 SETTINGS = ("discount", "values", "states", "actions", "observations")
@@ -25,36 +26,19 @@ _SENSES: dict[str, Sense] = {
     "cost": "cost",
     "costs": "cost",
 }
-_INDEX = re.compile("[0-9]{1,100}")
+_NUMERIC = re.compile(r"[-+.,0-9][-+.,0-9eE]*")
 
 
-class Items:
-    """The states, the actions or the observations, as entries refer to them."""
-
-    def __init__(self, kind: str, size: int, names: Sequence[str] = ()) -> None:
-        self.kind, self.size, self.names = kind, size, names
-        self._named = {name: index for index, name in enumerate(names)} | {"*": ANY}
-        # Where a name is a number, a number could mean two items.
-        self._by_index = not any(map(_INDEX.fullmatch, names))
-
-    def index(self, word: str) -> int:
-        if word in self._named:
-            return self._named[word]
-        if self._by_index and _INDEX.fullmatch(word) and int(word) < self.size:
-            return int(word)
-        known = Labels(self.names).preview() if self.names else f"0 to {self.size - 1}"
-        raise WindowqError(f"there is no {self.kind} {word[:40]!r} among {known}")
-
-    def labels(self, text: str) -> Sequence[Label]:
-        """Return the labels that our writer left in a comment, else the names or numbers."""
-        comment = re.search(f"{LABELS_COMMENT} {self.kind}s: (.*)", text)
-        if comment is None:
-            return self.names or range(self.size)
-        try:
-            return Labels(json.loads(comment[1]))
-        except (ValueError, TypeError, RecursionError) as error:
-            line = text.count("\n", 0, comment.start()) + 1
-            raise WindowqError(f"line {line}: these labels are damaged: {error}") from None
+def labels_of(items: Items, text: str) -> Sequence[Label]:
+    """Return the labels that our writer left in a comment, else the names or the numbers."""
+    comment = None if items.names else re.search(f"{LABELS_COMMENT} {items.kind}s: (.*)", text)
+    if comment is None:
+        return items.labels
+    try:
+        return Labels(json.loads(comment[1]))
+    except (ValueError, TypeError, RecursionError) as error:
+        line = text.count("\n", 0, comment.start()) + 1
+        raise WindowqError(f"line {line}: these labels are damaged: {error}") from None
 
 
 class Preamble:
@@ -89,10 +73,8 @@ class Preamble:
 
     def _discount(self) -> float:
         first, end = self._spans["discount"]
-        try:
+        with self._words.blamed(first):
             return check_discount(number(" ".join(self._words.between(first, end))))
-        except WindowqError as error:
-            raise self._words.error(first, str(error)) from None
 
     def _sense(self) -> Sense:
         first, end = self._spans["values"]
@@ -106,27 +88,20 @@ class Preamble:
             raise WindowqError(f"there is no '{kind}s:' line, so this is not a .pomdp model")
         words, (first, end) = self._words, self._spans[f"{kind}s"]
         names = words.between(first, end)
-        if len(names) == 1 and re.fullmatch(r"[-+.,\d][-+.,\deE]*", names[0]):
-            if not _INDEX.fullmatch(names[0]) or int(names[0]) == 0:
-                raise words.error(first, f"{names[0][:40]} is not a number of {kind}s")
-            return Items(kind, int(names[0]))
-        seen = set()
-        for at, name in enumerate(names, first):
-            if name in seen:
-                raise words.error(at, f"the {kind} {name[:40]!r} is listed twice")
-            if name == "*" or name[-1] in ",;":
-                raise words.error(at, f"{name[:40]!r} is not a name; separate names by spaces")
+        for at, name in enumerate(names[1:], first + 1):
             if name in (*SETTINGS, "start") and words.line(at - 1) < words.line(at):
                 raise words.error(at, f"the keyword {name} needs a colon")
-            seen.add(name)
-        return Items(kind, len(names), names)
+        with words.blamed(first):
+            if len(names) == 1 and _NUMERIC.fullmatch(names[0]):
+                return Items(kind, count_of(kind, names[0]))
+            return Items.named(kind, names)
 
     def _start(self, form: str, first: int, end: int) -> Floats:
         words, size = self._words, self.states.size
         positions, word = np.arange(first, end), words[first]
         alone = len(positions) == 1
-        named = word in self.states.names and not _INDEX.fullmatch(word)
-        one_index = alone and _INDEX.fullmatch(word) and (size > 1 or word == "0")
+        named = word in self.states.names and not INDEX.fullmatch(word)
+        one_index = alone and INDEX.fullmatch(word) and (size > 1 or word == "0")
         if form == "start" and alone and word == "uniform":
             weights = np.full(size, 1 / size)
         elif form == "start" and not named and not one_index:
@@ -135,7 +110,5 @@ class Preamble:
             listed = words.convert(positions, self.states.index, np.int64)
             chosen = (np.isin(np.arange(size), listed) | (ANY in listed)) ^ (form == "exclude")
             weights = chosen / max(1, chosen.sum())
-        try:
+        with words.blamed(first):
             return distribution(weights, size, "start")
-        except WindowqError as error:
-            raise words.error(first, str(error)) from None

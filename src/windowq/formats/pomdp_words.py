@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from windowq.core.arrays import Bools, Floats, Ints
 from windowq.core.errors import WindowqError
+from windowq.formats.model_items import number
 
 _CHUNK = re.compile(r".{1,65536}\S*", re.DOTALL)  # small enough for its words to stay in cache
 _WORD = re.compile(r":|[^\s:]+")
@@ -93,14 +95,13 @@ class Words:
     def error(self, position: int, message: str) -> WindowqError:
         return WindowqError(f"line {self.line(position)}: {message}")
 
+    @contextmanager
+    def blamed(self, position: int) -> Iterator[None]:
+        """Give this word's line to an error that has none."""
+        try:
+            yield
+        except WindowqError as error:
+            raise self.error(position, str(error)) from None
+
     def _line_at(self, offset: int) -> int:
         return self._text.count("\n", 0, offset) + 1
-
-
-def number(word: str) -> float:
-    """Convert a word, or say what is wrong with it."""
-    try:
-        return float(word)
-    except ValueError:
-        hint = "; use decimal points, and spaces between numbers" if "," in word else ""
-        raise WindowqError(f"{word[:40]!r} is not a number{hint}") from None

@@ -1,0 +1,61 @@
+"""How model files of either format spell numbers, and refer to states, actions and observations."""
+
+import re
+from collections.abc import Sequence
+
+from windowq.core.errors import WindowqError
+from windowq.core.labels import Label, Labels
+from windowq.formats.wildcard_table import ANY
+
+INDEX = re.compile("[0-9]{1,100}")
+
+
+class Items:
+    """Items of one kind, found by name or by index. `*` stands for them all.
+
+    >>> Items.named("action", ["listen", "open"]).index("1"), Items("state", 9, prefix="s").index("s4")
+    (1, 4)
+    """
+
+    def __init__(self, kind: str, size: int, names: Sequence[str] = (), prefix: str = "") -> None:
+        self.kind, self.size, self.names, self._prefix = kind, size, names, prefix
+        self.labels: Sequence[Label] = Labels(names) if names else range(size)
+        self._named = {name: index for index, name in enumerate(names)} | {"*": ANY}
+        # Where some name is a number, a number could mean two items.
+        self._by_index = not any(map(INDEX.fullmatch, names))
+
+    @classmethod
+    def named(cls, kind: str, names: Sequence[str]) -> "Items":
+        if not names:
+            raise WindowqError(f"no {kind} is listed")
+        for name in names:
+            if name in ("*", "-") or name[-1] in ",;":
+                raise WindowqError(f"{name[:40]!r} is not a name; separate names by spaces")
+        return cls(kind, len(names), names)
+
+    def index(self, word: str) -> int:
+        if word in self._named:
+            return self._named[word]
+        digits = word.removeprefix(self._prefix)
+        if self._by_index and INDEX.fullmatch(digits) and int(digits) < self.size:
+            return int(digits)
+        known = f"{self._prefix}0 to {self._prefix}{self.size - 1}"
+        if self.names:
+            known = Labels(self.names).preview()
+        raise WindowqError(f"there is no {self.kind} {word[:40]!r} among {known}")
+
+
+def count_of(kind: str, word: str) -> int:
+    """Convert a word that says how many items there are."""
+    if not INDEX.fullmatch(word) or int(word) == 0:
+        raise WindowqError(f"the number of {kind}s must be whole and positive, not {word[:40]!r}")
+    return int(word)
+
+
+def number(word: str) -> float:
+    """Convert a word, or say what is wrong with it."""
+    try:
+        return float(word)
+    except ValueError:
+        hint = "; use decimal points, and spaces between numbers" if "," in word else ""
+        raise WindowqError(f"{word[:40]!r} is not a number{hint}") from None
