@@ -193,21 +193,29 @@ def row_fault(matrix: Sparse, row: Any) -> str:
 
 
 def _is_one_matrix(table: Any) -> bool:
-    if hasattr(table, "ndim"):
-        return table.ndim < 3 and table.dtype != object
-    return not isinstance(table, list | tuple) or all(np.ndim(row) < 2 for row in table[:1])
+    """Whether this is anything other than a sequence of matrices."""
+    depth = 0
+    while isinstance(table, list | tuple) or getattr(table, "dtype", None) == np.object_:
+        if not getattr(table, "ndim", 1) or len(table) == 0:
+            break
+        depth, table = depth + 1, table[0]
+    return depth + getattr(table, "ndim", 0) < 3
 
 
 def _matrix(table: Any, name: str) -> Sparse:
     try:
         numbers = table if sparse.issparse(table) else np.asarray(table, np.float64)
-        matrix = sparse.csr_array(numbers, dtype=np.float64, copy=True)
     except (TypeError, ValueError) as error:
         raise WindowqError(f"{name} is not a table of numbers: {error}") from error
-    if matrix.ndim != 2 or 0 in matrix.shape:
-        raise WindowqError(f"{name} has the shape {matrix.shape}, which is not a matrix")
+    if numbers.ndim != 2 or 0 in numbers.shape:
+        raise WindowqError(f"{name} has the shape {numbers.shape}, which is not a matrix")
+    matrix = sparse.csr_array(numbers, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
+    if max(matrix.nnz, *matrix.shape) < 2**31:  # SciPy keeps 64-bit indices once it has them
+        matrix.indptr, matrix.indices = (
+            indices.astype(np.int32, copy=False) for indices in (matrix.indptr, matrix.indices)
+        )
     return matrix
 
 

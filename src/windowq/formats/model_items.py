@@ -8,13 +8,14 @@ from windowq.core.labels import Label, Labels
 from windowq.formats.wildcard_table import ANY
 
 INDEX = re.compile("[0-9]{1,100}")
+_NOT_A_NAME = re.compile("[*-]|.*[,;]|(//|%).*")  # wildcards, separators, foreign comments
 
 
 class Items:
     """Items of one kind, found by name or by index. `*` stands for them all.
 
-    >>> Items.named("action", ["listen", "open"]).index("1"), Items("state", 9, prefix="s").index("s4")
-    (1, 4)
+    >>> Items.named("action", ["listen", "open"]).index("1")
+    1
     """
 
     def __init__(self, kind: str, size: int, names: Sequence[str] = (), prefix: str = "") -> None:
@@ -29,8 +30,10 @@ class Items:
         if not names:
             raise WindowqError(f"no {kind} is listed")
         for name in names:
-            if name in ("*", "-") or name[-1] in ",;":
-                raise WindowqError(f"{name[:40]!r} is not a name; separate names by spaces")
+            if _NOT_A_NAME.fullmatch(name):
+                raise WindowqError(
+                    f"{name[:40]!r} is not a name; list only names, with spaces between"
+                )
         return cls(kind, len(names), names)
 
     def index(self, word: str) -> int:

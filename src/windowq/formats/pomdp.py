@@ -33,23 +33,23 @@ def parse_pomdp(text: str, limits: Limits) -> Model:
     states, actions, observations = preamble.states, preamble.actions, preamble.observations
 
     def table(name: str, *axes: Items) -> WildcardTable:
-        reader = TableReader(words, name, (actions, states, *axes), preamble.start)
-        return reader.read(statements.select(is_table[name]), limits)
+        reader = TableReader(words, name, (actions, states, *axes), preamble.start, limits)
+        return reader.read(statements.select(is_table[name]))
 
     if observations is None and is_table["O"].any():
         raise words.error(statements.head[is_table["O"]][0], "O needs an 'observations:' line")
     transition = table("T", states)
-    observation = observations and table("O", observations)
+    observation = table("O", observations) if observations else None
     reward = table("R", states, observations or _NoObservation("observation", 1))
     model = Model(
         _per_action(transition, limits),
-        observation and _per_action(observation, limits),
+        _per_action(observation, limits) if observation else None,
         np.zeros((states.size, actions.size)),
         preamble.discount,
         preamble.start,
         states=labels_of(states, text),
         actions=labels_of(actions, text),
-        observations=observations and labels_of(observations, text),
+        observations=labels_of(observations, text) if observations else None,
         sense=preamble.sense,
     )
     on_observation = observations is not None and reward.depends_on(3)

@@ -47,7 +47,7 @@ class Preamble:
     def __init__(self, words: Words, statements: Statements, limits: Limits) -> None:
         self._words = words
         self._spans: dict[str, tuple[int, int]] = {}
-        starts = []
+        start = None
         for head, colons, end in zip(*statements, strict=True):
             keyword = words[head]
             if keyword not in SETTINGS + START_FORMS:
@@ -56,7 +56,7 @@ class Preamble:
             if colons > 1 or end <= head + 2:
                 raise words.error(head, f"'{keyword}:' has no value, or a colon in its value")
             if keyword in START_FORMS:
-                starts.append((keyword, head + 2, end))
+                start = (keyword, head + 2, end)
             elif self._spans.setdefault(keyword, (head + 2, end))[1] != end:
                 raise words.error(head, f"'{keyword}:' is given twice")
 
@@ -67,9 +67,8 @@ class Preamble:
         limits.check("states", self.states.size, "the number of states")
         check_alphabets(self.actions.size, (self.observations or self.states).size)
         limits.check("entries", self.states.size * self.actions.size, "states times actions")
-        self.start = np.full(self.states.size, 1 / self.states.size)
-        for form, first, end in starts:
-            self.start = self._start(form, first, end)
+        size = self.states.size
+        self.start = self._start(*start) if start else np.full(size, 1 / size)
 
     def _discount(self) -> float:
         first, end = self._spans["discount"]
@@ -88,13 +87,16 @@ class Preamble:
             raise WindowqError(f"there is no '{kind}s:' line, so this is not a .pomdp model")
         words, (first, end) = self._words, self._spans[f"{kind}s"]
         names = words.between(first, end)
+        with words.blamed(first):
+            # The format has no names that are numbers, but a list of integers is clear enough.
+            numbered = len(names) > 1 and all(map(INDEX.fullmatch, names))
+            if _NUMERIC.fullmatch(names[0]) and not numbered:
+                return Items(kind, count_of(kind, " ".join(names)))
+            items = Items.named(kind, names)
         for at, name in enumerate(names[1:], first + 1):
             if name in (*SETTINGS, "start") and words.line(at - 1) < words.line(at):
                 raise words.error(at, f"the keyword {name} needs a colon")
-        with words.blamed(first):
-            if len(names) == 1 and _NUMERIC.fullmatch(names[0]):
-                return Items(kind, count_of(kind, names[0]))
-            return Items.named(kind, names)
+        return items
 
     def _start(self, form: str, first: int, end: int) -> Floats:
         words, size = self._words, self.states.size

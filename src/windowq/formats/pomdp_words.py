@@ -59,16 +59,16 @@ class Words:
         return self._ids[positions] == self._id.get(word, -1)
 
     def convert(self, positions: Ints, meaning: Callable[[str], Any], dtype: Any) -> Any:
-        """Apply `meaning`, once for each distinct word. Its ValueError is given a line."""
+        """Apply `meaning`, once for each distinct word. Its error is given a line."""
         ids = self._ids[positions]
         used = np.zeros(len(self._vocabulary), bool)
         used[ids] = True
         meanings = np.empty(len(used), dtype)
-        pending = iter(np.flatnonzero(used).tolist())
-        try:
-            meanings[used] = [meaning(self._vocabulary[(word := each)]) for each in pending]
-        except ValueError as error:
-            raise self.error(positions[ids == word].min(), str(error)) from None
+        for word in np.flatnonzero(used).tolist():
+            try:
+                meanings[word] = meaning(self._vocabulary[word])
+            except WindowqError as error:
+                raise self.error(positions[ids == word].min(), str(error)) from None
         return meanings[ids]
 
     def numbers(self, positions: Ints) -> Floats:

@@ -79,12 +79,13 @@ def _table(
     kind = parameter.attributes.get("type", "TBL").strip().upper()
     if kind != "TBL" or parameter.optional("DAG"):
         raise parameter.error(
-            f"{name} is not of type TBL; decision diagrams (DD) are not read, so write it as a table"
+            f"{name} is not of type TBL; decision diagrams (DD) are not read, only tables"
         )
     if len(axes) > MAX_AXES or len(set(axes)) < len(axes):
         raise element.error(f"{name} must have at most {MAX_AXES} variables, each named once")
 
-    cells, values = [np.empty((len(axes), 0), np.int32)], [np.empty(0)]
+    cells: list[Ints] = [np.empty((len(axes), 0), np.int32)]
+    values = [np.empty(0)]
     total = 0
     for entry in parameter.only("Entry"):
         for where, numbers in _entry(entry, axes, size(drawn) if drawn else None):

@@ -40,8 +40,8 @@ class WildcardTable:
         # Entry -1 stands for no entry.
         self._cells, self._values = cells, np.append(values, 0.0)
         self._patterns = []
-        masks = sum((index != ANY) * (1 << axis) for axis, index in enumerate(cells))
-        for mask in _distinct(np.asarray(masks)):
+        masks = (1 << np.arange(len(shape))) @ (cells != ANY)
+        for mask in _distinct(masks):
             fixed = tuple(axis for axis in range(len(shape)) if mask >> axis & 1)
             entries = np.flatnonzero(masks == mask)
             keys = np.broadcast_to(self._key(fixed, cells[:, entries]), entries.shape)
@@ -66,7 +66,7 @@ class WildcardTable:
         limits.check("entries", filled, f"the non-zero entries of {self.name}")
         if rows * columns <= 4 * filled:
             values = np.broadcast_to(self.at(np.indices(self.shape, sparse=True)), self.shape)
-            keys = np.flatnonzero(values)
+            keys: Ints = np.flatnonzero(values)
             values = values.ravel()[keys]
         else:
             parts = [self._expanded(*part) for part in filling if len(part[1])]

@@ -1,0 +1,150 @@
+import gzip
+import random
+import re
+
+import numpy as np
+import pytest
+from model_texts import POMDP, POMDPX, assert_same_model, assert_same_numbers, dense
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from oracles import reference_rows
+from windowq.core.errors import LimitError, WindowqError
+from windowq.core.limits import Limits
+from windowq.formats.model_files import parse_model, read_model, write_model
+
+FLAT = [row for row in reference_rows("expected.tsv") if row["random_value"]]
+CAUSES = {
+    "cassandra/parr95.95.pomdp": "T row for action a, state I sums to 1.1",
+    "cassandra/pomdp-ex.pomdp": r"line \d+: ",
+    "gym-pomdps/floatreset.v0.pomdp": "line 41: unknown keyword OO",
+    "pypomdp/Tiger-2D.POMDP": "line 7: unknown keyword costs",
+}
+
+
+def random_and_observed_values(model):
+    """Evaluate the uniform policy, then improve it by policy iteration on the states."""
+    discount = model.discount if model.discount < 1 else 0.95
+    states, actions = model.gain.shape
+    policy, values = np.full((states, actions), 1 / actions), []
+    while len(values) < 2 or not np.allclose(values[-1], values[-2], rtol=1e-11, atol=1e-11):
+        chain = sum(sparse.diags_array(policy[:, a]) @ model.transition[a] for a in range(actions))
+        system = sparse.csc_array(sparse.eye_array(states) - discount * chain)
+        values.append(spsolve(system, (policy * model.gain).sum(axis=1)))
+        q = model.gain + discount * np.array([moves @ values[-1] for moves in model.transition]).T
+        policy = np.eye(actions)[q.argmax(axis=1)]
+    return [model.sign * model.start @ values[step] for step in (0, -1)]
+
+
+@pytest.mark.parametrize("row", FLAT, ids=lambda row: row["file"])
+def test_public_models_have_their_reference_sizes_and_values(models, row):
+    model = read_model(models / row["file"])
+    for kind in ("states", "actions", "observations"):
+        assert len(getattr(model, kind)) == int(row[kind])
+    assert (model.discount, model.sense) == (float(row["discount"]), row["sense"])
+    expected = [float(row["random_value"]), float(row["observed_value"])]
+    assert random_and_observed_values(model) == pytest.approx(expected, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("row", reference_rows("refused.tsv"), ids=lambda row: row["file"])
+def test_faulty_public_models_are_refused_with_their_cause(models, row):
+    cause = CAUSES.get(row["file"], row["why it must be refused"])
+    with pytest.raises(WindowqError, match=f"{row['file']}: {cause}"):
+        read_model(models / row["file"])
+
+
+@pytest.mark.parametrize(("name", "twin"), [("Tiger", "tiger.95"), ("Hallway", "hallway")])
+def test_public_pomdpx_models_equal_their_twins(models, name, twin):
+    factored = read_model(models / f"sarsop/{name}.pomdpx")
+    assert_same_numbers(factored, read_model(models / f"cassandra/{twin}.POMDP"), 1e-12)
+
+
+def test_the_two_public_tag_models_differ_in_16_rows(models):
+    factored, flat = (read_model(models / f"sarsop/TagAvoid.{end}") for end in ("pomdpx", "pomdp"))
+    differences = np.abs(dense(factored.transition) - dense(flat.transition)).max(axis=2)
+    assert (differences > 1e-5).sum() == 16
+    assert (factored.observed_start, flat.observed_start) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["r-sarsop/example.pomdp", "sarsop/RockSample_7_8.pomdpx"])
+def test_seeing_the_state_is_worth_more_than_the_reference_solver_attains(models, name):
+    (row,) = (row for row in reference_rows("expected.tsv") if row["file"] == name)
+    at_random, observed = random_and_observed_values(read_model(models / name))
+    assert at_random < float(row["sarsop_low"]) < float(row["sarsop_high"]) < observed
+
+
+def test_a_written_file_reads_back_under_its_own_name(tmp_path):
+    model = parse_model(POMDPX.encode())
+    write_model(model, tmp_path / "pump[1].pomdp")
+    again = read_model(str(tmp_path / "pump[1].pomdp"))
+    assert again.name == "pump[1].pomdp"
+    assert_same_model(again, model)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        POMDP.encode("utf-8-sig"),
+        POMDP.replace("\n", "\r\n").encode(),
+        POMDP.replace("\n", "\r").encode(),
+        POMDP.replace(" ", "\u00a0").encode(),
+        POMDP.replace("gauge", "manomètre").encode("cp1252"),
+        POMDPX.encode("utf-8-sig"),
+        POMDPX.replace("UTF-8", "UTF-16").encode("utf-16"),
+        POMDPX.replace("UTF-8", "ISO-8859-1").replace("gauge", "manomètre").encode("latin-1"),
+        POMDPX.replace("<pomdpx", '<pomdpx xmlns="urn:pomdpx"').encode(),
+        POMDPX.replace("0.8 0.2", "0.8 <!-- wear --> <![CDATA[0.2]]>").encode(),
+    ],
+    ids=range(10),
+)
+def test_files_as_editors_save_them_give_the_same_model(content):
+    assert_same_model(parse_model(content), parse_model(POMDP.encode()))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no 'states:' line"),
+        (POMDP.encode("utf-16"), "line 1: this is not UTF-8"),
+        (POMDP.encode("utf-16-le"), "this is not UTF-8"),
+        (POMDP.replace("worn", "usé").encode("cp1252"), "line 4: this is not UTF-8"),
+        (gzip.compress(POMDP.encode(), mtime=0), "uncompressed"),
+    ],
+    ids=range(5),
+)
+def test_what_is_not_model_text_is_refused_by_name(tmp_path, content, message):
+    (tmp_path / "pump").write_bytes(content)
+    with pytest.raises(WindowqError, match=f"pump: .*{message}"):
+        read_model(tmp_path / "pump")
+
+
+def test_a_missing_file_a_folder_and_a_file_past_the_limit_are_refused(tmp_path):
+    with pytest.raises(WindowqError, match=r"cannot read .*pump"):
+        read_model(tmp_path / "pump")
+    with pytest.raises(WindowqError, match="not a regular file"):
+        read_model(tmp_path)
+    (tmp_path / "pump").write_bytes(POMDP.encode())
+    with pytest.raises(LimitError, match=f"--limit file_bytes={len(POMDP)}"):
+        read_model(tmp_path / "pump", Limits(file_bytes=100))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", [POMDP, POMDPX], ids=["pomdp", "pomdpx"])
+def test_a_mutated_file_loads_as_a_valid_model_or_is_refused(text):
+    rng = random.Random(0)
+    pieces = re.findall(r"<[^>]*>|[^\s<:]+|.", text, re.DOTALL)
+    strangers = ["", "-1", "1e308", "nan", "9" * 20, "reset", "identity", "include", "null", "\0"]
+    loaded = 0
+    for _ in range(600):
+        mutant = list(pieces)
+        for _ in range(rng.randint(1, 2)):
+            at = rng.randrange(len(mutant))
+            mutant[at : at + rng.choice([0, 1, 1, 4])] = [rng.choice(pieces + strangers * 5)]
+        try:
+            model = parse_model("".join(mutant).encode())
+        except WindowqError:
+            continue
+        loaded += 1
+        np.testing.assert_allclose(dense(model.transition).sum(axis=2), 1)
+        assert np.isfinite(model.reward).all()
+    assert 0 < loaded < 600
