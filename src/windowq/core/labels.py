@@ -84,6 +84,17 @@ class Labels(Sequence[Label]):
             self.__dict__.pop("_loose", None)
         return index
 
+    def to_json(self) -> Any:
+        """Return the labels as a list, or as the ends of a range."""
+        if isinstance(self._labels, range):
+            return {"range": [self._labels.start, self._labels.stop, self._labels.step]}
+        return self._labels
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Labels":
+        """Undo `to_json`."""
+        return cls(range(*stored["range"]) if isinstance(stored, dict) else stored)
+
     def preview(self, most: int = 8) -> str:
         """List the first few labels, for messages."""
         shown = ", ".join(map(str, self._labels[:most]))
