@@ -1,0 +1,6 @@
+"""`python -m windowq`."""
+
+from windowq.cli.app import main
+
+if __name__ == "__main__":
+    main()

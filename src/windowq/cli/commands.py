@@ -1,0 +1,83 @@
+"""Which arguments and options each command takes. A command is the task of the same name."""
+
+from dataclasses import dataclass
+
+from windowq.cli.options import LOGS, SYSTEMS
+
+ARGUMENTS = {
+    "source": "A model file, a log file, example:NAME, gym:ID or file.py:name.",
+    "model": "A .pomdp or POMDPX file, example:NAME or file.py:name.",
+    "policy": "A policy file.",
+}
+
+_MEMORY = "window no_actions memory max_rows"
+_WORKERS = "threads processes scheduler"
+_ACTED_IN = " ".join(SYSTEMS)
+_ANY_SOURCE = " ".join(SYSTEMS | LOGS)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    arguments: str
+    options: str
+    required: str = ""
+
+
+COMMANDS = [
+    Command("info", "Describe a source or a policy file.", "source", f"discount {_ANY_SOURCE}"),
+    Command(
+        "learn",
+        "Learn a policy from samples, and give its true value.",
+        "source",
+        f"{_MEMORY} explore method rate restart steps seconds seed discount episodes "
+        f"bound_seconds out report {_WORKERS} {_ANY_SOURCE}",
+    ),
+    Command(
+        "solve",
+        "Compute a policy from a model's matrices, and give its true value.",
+        "model",
+        f"{_MEMORY} explore restart prior rounds seconds seed discount bound_seconds out report "
+        "threads env_arg",
+    ),
+    Command(
+        "evaluate",
+        "Give a policy's true value.",
+        "source policy",
+        "episodes seed discount threads env_arg",
+    ),
+    Command(
+        "bounds",
+        "Bound a model's optimal value, and with --window the loss of that window.",
+        "model",
+        "seconds window discount threads env_arg",
+    ),
+    Command(
+        "sweep",
+        "Compare windows or numbers of cells, and recommend the smallest that is enough.",
+        "source",
+        "windows cells seeds exact tolerance window no_actions explore method rate restart steps "
+        f"seed discount episodes bound_seconds report max_rows {_WORKERS} {_ANY_SOURCE}",
+    ),
+    Command(
+        "check",
+        "Test whether a memory is enough: Markov, Q-uniform or neither.",
+        "source",
+        f"{_MEMORY} steps explore restart level seed discount {_ANY_SOURCE}",
+    ),
+    Command(
+        "simulate",
+        "Write a log of steps, as CSV or Parquet.",
+        "source",
+        f"steps out policy explore restart seed discount {_ACTED_IN}",
+        required="steps out",
+    ),
+    Command(
+        "export",
+        "Write a policy as TABLE.csv to read, or as AUTOMATON.json for other languages.",
+        "policy",
+        "out",
+        required="out",
+    ),
+]

@@ -1,0 +1,92 @@
+"""Every option of the command line, once. Tasks check the values and hold the defaults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Option:
+    """`--some-name` is the task's keyword `some_name`."""
+
+    name: str
+    metavar: str
+    help: str
+    kind: Any = str
+
+
+def _by_name(*options: Option) -> dict[str, Option]:
+    return {each.name: each for each in options}
+
+
+def _flag(name: str, help: str) -> Option:
+    return Option(name, "", help, bool)
+
+
+GENERAL = _by_name(
+    Option("window", "N|auto", "Remember the last N+1 observations and the actions between."),
+    _flag("no_actions", "Remember observations only."),
+    Option("memory", "FILE.py:NAME", "Your own wq.Memory, in place of a window."),
+    Option(
+        "explore", "HOW", "adaptive, uniform, drifting, or a probability for each action: P1,P2,.."
+    ),
+    Option("method", "NAME", "counts (the default) or q-learning, under fixed exploration."),
+    Option("rate", "RATE", "Q-learning's step: rescaled (the default), harmonic, or W for n^-W."),
+    Option("restart", "P", "Chance to restart after each step. Models default to 1 - discount."),
+    Option(
+        "prior", "P1,P2,..", "The law of the state before a window, in place of the invariant law."
+    ),
+    Option("steps", "K", "Steps to take, such as 1e7."),
+    Option("rounds", "K", "Rounds of improvement. Unlike --seconds, this is reproducible."),
+    Option("seconds", "S", "Stop after this long.", float),
+    Option("seed", "S", "The random seed. Default: 0."),
+    Option("discount", "D", "Default: the source's own, else 0.99.", float),
+    Option("episodes", "E", "Episodes for a value that must be sampled."),
+    Option(
+        "bound_seconds", "S", "Time for bounding a model's optimum. Default: 1; 0 skips it.", float
+    ),
+    Option("windows", "0..5", "The windows to compare."),
+    Option("cells", "4,8,16", "Compare these numbers of cells in each dimension."),
+    Option("seeds", "K", "Runs for each setting."),
+    Option("tolerance", "T", "How far below the best a recommended setting may be.", float),
+    _flag("exact", "Use solve in place of learn."),
+    Option("level", "A", "The chance of refuting a memory that is in fact enough.", float),
+    Option("policy", "POLICY", "Act by this policy file."),
+    Option("out", "FILE", "Where to save the result."),
+    Option("report", "PAGE.html", "Also write a self-contained page with plots."),
+)
+
+RESOURCES = _by_name(
+    Option("max_rows", "K", "The largest table. Default: 1e7."),
+    Option("threads", "T", "Default: all cores. The policy does not depend on it."),
+    Option("processes", "P", "Step a Python simulator or environment in this many processes."),
+    Option("scheduler", "ADDRESS", "Run on this Dask cluster."),
+    Option(
+        "limit", "NAME=VALUE", "Raise states, entries, window, file_bytes or xml_depth.", list[str]
+    ),
+)
+
+SYSTEMS = _by_name(
+    Option("env_arg", "NAME=VALUE", "An argument for the environment or example.", list[str]),
+    Option("bins", "8|3,3,8,8", "Cells in each continuous dimension. 1 drops a dimension."),
+    Option("range", "LOW:HIGH,..", "The span of each continuous dimension."),
+    Option("quantiser", "KIND", "grid (the default), quantiles or nearest."),
+    _flag("differences", "Add each continuous dimension's change since the last step."),
+    Option("action_bins", "K", "Values for each continuous action dimension."),
+)
+
+LOGS = _by_name(
+    Option("observation", "COLUMN,..", "The columns of the observation."),
+    Option("action", "COLUMN", "The column of the action."),
+    Option("reward", "COLUMN", "The column of the reward."),
+    Option("cost", "COLUMN", "The column of a cost, in place of a reward."),
+    Option("episode", "COLUMN", "The column that names the episode."),
+    Option("terminated", "COLUMN", "The column that says an episode ended for good."),
+    Option("truncated", "COLUMN", "The column that says an episode was cut off."),
+    Option("next_observation", "COLUMN,..", "The columns of what was seen after the action."),
+    Option("order_by", "COLUMN", "The column that puts an episode's rows in order."),
+    _flag("late_rewards", "Each reward is logged one row after the action that earned it."),
+    _flag("decimal_comma", "Numbers are written like 0,5."),
+    Option("skip_rows", "K", "Lines above the header.", int),
+)
+
+OPTIONS = GENERAL | RESOURCES | SYSTEMS | LOGS

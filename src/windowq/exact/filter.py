@@ -1,0 +1,124 @@
+"""The Bayes filter, and the long-run law of the hidden state under fixed exploration."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from windowq.core.arrays import Floats, Ints, Sparse
+from windowq.core.errors import WindowqError
+from windowq.core.labels import Label
+from windowq.core.model import Model, distribution
+
+_LARGEST_DIRECT = 3_000  # states; beyond it a sparse factorisation can fill in
+_MOST_SWEEPS = 1_000_000
+
+
+def bayes_filter(
+    model: Model, observations: Sequence[Label], actions: Sequence[Label], prior: Any = None
+) -> Floats:
+    """Return the law of the hidden state after a history, from `prior` or the start.
+
+    Each observation follows its action. One extra, first observation is of the start itself.
+
+    >>> from windowq.core.model import Model
+    >>> noisy = Model([np.eye(2)], [[0.75, 0.25], [0.25, 0.75]], reward=[[0], [0]])
+    >>> bayes_filter(noisy, observations=[0, 0], actions=[0, 0])
+    array([0.9, 0.1])
+    """
+    belief = model.start if prior is None else distribution(prior, len(model.states), "the prior")
+    taken: list[Label | None] = list(actions)
+    if model.observed_start and len(observations) == len(actions) + 1:
+        taken.insert(0, None)
+    if len(taken) != len(observations):
+        raise WindowqError(
+            f"{len(observations)} observations cannot go with {len(actions)} actions"
+        )
+    for step, (action, observation) in enumerate(zip(taken, observations, strict=True), 1):
+        channel: Sparse = model.start_observation
+        if action is not None:
+            index = model.actions.require(action, "action")
+            belief, channel = belief @ model.transition[index], model.observation[index]
+        symbol = model.observations.require(observation, "observation")
+        belief = belief * channel[:, [symbol]].toarray()[:, 0]
+        if belief.sum() == 0:
+            raise WindowqError(f"observation {step}, {observation!r}, cannot occur in this history")
+        belief /= belief.sum()
+    return belief
+
+
+def invariant_law(model: Model, explore: Any = None, restart: float = 0.0) -> Floats:
+    """Return π*, the long-run law of the state when actions are drawn from `explore`.
+
+    That is uniform by default. If the start returns with probability `restart` after each step,
+    the law is the occupancy at discount 1 - `restart`. Otherwise it must be unique.
+    """
+    chain = explored_chain(model, explore)
+    states = _reachable(chain, model.start) if restart else recurrent_states(model, chain)
+    inner, law = chain[states][:, states], np.zeros(len(model.states))
+    start = model.start[states] if restart else np.full(len(states), 1 / len(states))
+    if len(states) > _LARGEST_DIRECT:
+        law[states] = long_run(lambda now: now @ inner, start, restart)
+        return law
+    from scipy.sparse.linalg import spsolve  # slow to import
+
+    balance = sparse.eye_array(len(states)) - (1 - restart) * inner.T
+    if not restart:  # the balance equations lack one: pin a state, and normalise afterwards
+        start = np.eye(1, len(states))[0]
+        balance = balance + sparse.diags_array(start)
+    law[states] = np.abs(spsolve(sparse.csc_array(balance), start))
+    return law / law.sum()
+
+
+def explored_chain(model: Model, explore: Any = None) -> Sparse:
+    """Return the hidden state's transition matrix when actions are drawn from `explore`."""
+    weights = action_law(model, explore)
+    chain: Sparse = sum(
+        weight * matrix for weight, matrix in zip(weights, model.transition, strict=True)
+    )
+    chain.eliminate_zeros()
+    return chain
+
+
+def action_law(model: Model, explore: Any = None) -> Floats:
+    """Return σ, which is uniform by default."""
+    actions = len(model.actions)
+    if explore is None:
+        return np.full(actions, 1 / actions)
+    return distribution(explore, actions, "the exploration")
+
+
+def recurrent_states(model: Model, chain: Sparse) -> Ints:
+    """Return the chain's one closed class. With several, the invariant law is not unique."""
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    classes, member = connected_components(chain, connection="strong")
+    source, target = (member[states] for states in chain.nonzero())
+    closed = np.setdiff1d(np.arange(classes), source[source != target])
+    if len(closed) > 1:
+        first, second = (model.states[int(np.argmax(member == each))] for each in closed[:2])
+        raise WindowqError(
+            f"the invariant law is not unique: exploration has {len(closed)} closed classes, and "
+            f"never passes between the states {first} and {second}; use a --restart above 0"
+        )
+    return np.flatnonzero(member == closed[0])
+
+
+def long_run(step: Callable[[Floats], Floats], start: Floats, restart: float) -> Floats:
+    """Iterate a chain's `step` to its long-run law. Every reachable state keeps some mass."""
+    law = start
+    for _ in range(_MOST_SWEEPS):
+        # Without restarts, standing still half the time removes any period.
+        after = restart * start + (1 - restart) * step(law) if restart else (law + step(law)) / 2
+        if np.abs(after - law).sum() < 1e-14 and not np.any(after[law == 0]):
+            return after / after.sum()
+        law = after
+    raise WindowqError("exploration mixes too slowly for its long-run law; use a larger --restart")
+
+
+def _reachable(chain: Sparse, start: Floats) -> Ints:
+    from scipy.sparse.csgraph import dijkstra  # slow to import
+
+    hops = dijkstra(chain, indices=np.flatnonzero(start), unweighted=True, min_only=True)
+    return np.flatnonzero(np.isfinite(hops))

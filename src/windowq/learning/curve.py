@@ -1,0 +1,23 @@
+"""Snapshots of the table during a run, for the learning curve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from windowq.learning.tables import Table
+
+
+@dataclass
+class Curve:
+    """Keeps a table each time that the effort has doubled, if it is `wanted` at all."""
+
+    wanted: bool = False
+    snapshots: list[tuple[int, Table]] = field(default_factory=list)
+
+    def offer(self, effort: int, make_table: Callable[[], Table]) -> None:
+        """`effort` counts steps, or rounds where nothing is sampled."""
+        if self.wanted and effort >= (2 * self.snapshots[-1][0] if self.snapshots else 1):
+            self.snapshots.append((effort, make_table()))
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process cannot report back, so its copy wants nothing."""
+        return Curve, ()

@@ -1,0 +1,94 @@
+"""Fixed exploration: which steps a run takes when nothing that it learns changes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from windowq.core.automaton import ROOT, Automaton
+from windowq.core.steps import ANY, Block
+from windowq.sources.behaviour import Behaviour
+from windowq.sources.source import ENDLESS, Source
+
+DRIFTING = "drifting"
+
+_SEGMENT_STEPS = {True: 1 << 20, False: 1 << 15}  # by whether the source is compiled
+_MOST_SEGMENTS = 128
+_EPISODES_PER_SEGMENT = 100  # at least: its last ones are cut short
+_FIRST_PHASE, _PHASE_GROWTH, _FAVOUR = 64, 4, 0.9
+
+
+class Purpose(IntEnum):
+    """Each use of a seed gets random numbers that no other use sees."""
+
+    LEARNING = 0
+    EVALUATION = 1
+    SELECTION = 2
+    PILOT = 3
+
+    def seed(self, seed: int, *indices: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(seed, spawn_key=(self, *indices))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run's steps, as segments that can be taken anywhere, in any order, and again.
+
+    They depend on these fields alone, so every learner and `simulate` see the same steps.
+    """
+
+    source: Source
+    behaviour: Behaviour | str  # or DRIFTING
+    steps: int
+    restart: float
+    seed: int
+
+    @cached_property
+    def segment_steps(self) -> int:
+        """A run is only split where episodes are cut off in any case."""
+        source = self.source
+        episode = min(1 / self.restart if self.restart else ENDLESS, source.horizon or ENDLESS)
+        if source.recorded or self.behaviour == DRIFTING or episode == ENDLESS:
+            return self.steps
+        share = 0 if self.steps == ENDLESS else -(-self.steps // _MOST_SEGMENTS)
+        least = max(_SEGMENT_STEPS[source.compiled], int(_EPISODES_PER_SEGMENT * episode), share)
+        return min(least, self.steps)
+
+    @property
+    def segments(self) -> range:
+        return range(-(-self.steps // self.segment_steps))
+
+    def blocks(self, segments: range | None = None) -> Iterator[Block]:
+        """Take the steps of some segments, or of all."""
+        for segment in self.segments if segments is None else segments:
+            seed = Purpose.LEARNING.seed(self.seed, segment)
+            stream = self.source.open(seed, self.segment_steps, self.restart)
+            steps = min(self.segment_steps, self.steps - segment * self.segment_steps)
+            for behaviour, length in self._phases(steps):
+                yield from stream.blocks(behaviour, length)
+
+    def _phases(self, steps: int) -> Iterator[tuple[Behaviour, int]]:
+        if isinstance(self.behaviour, Behaviour):
+            yield self.behaviour, steps
+            return
+        phase = 0
+        while steps > 0:
+            length = min(_FIRST_PHASE * _PHASE_GROWTH**phase, steps)
+            yield _favouring(len(self.source.actions), len(self.source.observations), phase), length
+            steps, phase = steps - length, phase + 1
+
+
+def _favouring(actions: int, symbols: int, phase: int) -> Behaviour:
+    """One phase of drifting: each symbol favours an action, and the next phase moves them all on.
+
+    Each phase outlasts all those before it, so no frequency ever settles.
+    """
+    symbol, nodes = np.arange(symbols), np.arange(symbols + 1)
+    edges = (np.full(symbols, ROOT), np.full(symbols, ANY), symbol, symbol + 1)
+    probabilities = np.full((symbols + 1, actions), 1 / actions)
+    if actions > 1:
+        probabilities[1:] = (1 - _FAVOUR) / (actions - 1)
+        probabilities[symbol + 1, (symbol + phase) % actions] = _FAVOUR
+    return Behaviour(Automaton.of(edges, 0 * nodes, nodes, keeps_actions=False), probabilities)

@@ -1,0 +1,116 @@
+"""From what a learner found to a complete policy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from windowq.core.arrays import Floats, Ints
+from windowq.core.memories import Tabulated
+from windowq.core.policy import Policy
+from windowq.kernels.jit import lean_kernel
+from windowq.kernels.mdp import Estimate, Tally
+from windowq.sources.source import Source
+
+TIE = 1e-9
+
+
+def greedy(q: Floats) -> Ints:
+    """Return each row's best tried action. Ties go to the first.
+
+    >>> greedy(np.array([[np.nan, -1.0, -1.0 + 1e-10], [0.0, 2.0, np.nan]]))
+    array([1, 1], dtype=int32)
+    """
+    choice = np.zeros(len(q), np.int32)
+    _choose(np.ascontiguousarray(q), choice)
+    return choice
+
+
+@dataclass(frozen=True)
+class Table:
+    """A learner's result, by row and in maximised units."""
+
+    memory: Tabulated
+    q: Floats  # [row, action]; it is ignored where there are no visits
+    visits: Floats  # [row, action]
+    start: Floats  # weights of the first row of an episode
+    choice: Ints | None = None  # if the action to take is not simply the greedy one
+
+    @classmethod
+    def optimal(
+        cls, memory: Tabulated, tally: Tally, actions: int, discount: float, threads: int = 1
+    ) -> "Table":
+        """Solve (14) for the MDP of a tally."""
+        estimate = Estimate.of(tally, memory.rows, actions, discount)
+        return cls(memory, estimate.optimal_q(threads), estimate.visits, estimate.start)
+
+    def policy(self, source: Source, discount: float, settings: dict[str, Any]) -> Policy:
+        """Freeze the table. A row without visits pools the rows that fall back to it."""
+        learned = self.visits.sum(axis=1) > 0
+        visits = np.array(self.visits, np.float64, order="C")
+        q = np.array(self.q, np.float64, order="C")
+        _pool(self.memory.row_fallback, learned, q, visits)
+        choice = greedy(q) if self.choice is None else self.choice.astype(np.int32)
+        return Policy(
+            actions=source.actions,
+            observations=source.observations,
+            memory=self.memory,
+            choice=choice,
+            q_values=q if source.sense == "reward" else 0.0 - q,
+            visits=visits,
+            learned=learned,
+            discount=discount,
+            sense=source.sense,
+            observed_start=source.observed_start,
+            codec=source.codec,
+            settings=settings,
+        )
+
+    def predicted(self, policy: Policy) -> float:
+        """The Q-value that `policy` claims at the start, averaged over first observations."""
+        (rows,) = np.nonzero(self.start)
+        claims = policy.q_values[rows, policy.choice[rows]]
+        known = ~np.isnan(claims)
+        weights = self.start[rows[known]]
+        return float(weights @ claims[known] / weights.sum()) if known.any() else float("nan")
+
+
+@lean_kernel
+def _choose(q: Floats, choice: Any) -> None:
+    for row in range(len(q)):
+        best, largest = -np.inf, 0.0
+        for value in q[row]:
+            if value == value:  # not NaN
+                best, largest = max(best, value), max(largest, abs(value))
+        # Where all values are tiny, 1e-9 apart is not a tie.
+        good_enough = best - min(TIE, 1e-6 * largest)
+        for action in range(q.shape[1] - 1, -1, -1):
+            if q[row, action] >= good_enough:
+                choice[row] = action
+
+
+@lean_kernel
+def _pool(fallback: Any, learned: Any, q: Floats, visits: Floats) -> None:
+    """Give each row that is not learned the visit-weighted mean Q of the rows that end in it."""
+    rows, actions = q.shape
+    for row in range(rows):
+        for action in range(actions):
+            if visits[row, action] == 0:
+                q[row, action] = np.nan
+    for row in range(rows - 1, 0, -1):
+        suffix = fallback[row]
+        for action in range(actions):
+            weight = visits[row, action]
+            if weight > 0 and not learned[suffix]:
+                mean = q[suffix, action] if visits[suffix, action] > 0 else 0.0
+                visits[suffix, action] += weight
+                q[suffix, action] = mean + (q[row, action] - mean) * (
+                    weight / visits[suffix, action]
+                )
+    for row in range(1, rows):
+        seen = 0.0
+        for weight in visits[row]:
+            seen += weight
+        if seen == 0:  # reached, but never acted in
+            for action in range(actions):
+                q[row, action] = q[fallback[row], action]

@@ -1,0 +1,58 @@
+"""The tree memory: a prefix-closed set of strings that grows where more history pays.
+
+A new string inherits from the node that used to take its histories, so growth alone never
+changes a policy. Every learner of a memory grows and prunes it here.
+"""
+
+import numpy as np
+
+from windowq.core.arrays import Bools, Ints
+from windowq.core.automaton import ROOT, Automaton, pack, unpack
+from windowq.core.steps import ANY, BEGIN
+from windowq.kernels.automata import advance_each, link_trie
+
+
+def sapling(keeps_actions: bool) -> Automaton:
+    """Return the tree that remembers nothing."""
+    return Automaton.forgetful()._replace(keeps_actions=keeps_actions)
+
+
+def grow(tree: Automaton, node: Ints, action: Ints, symbol: Ints) -> tuple[Automaton, Ints]:
+    """Add the strings `node` + (action, symbol), skipping those that are there.
+
+    Return the new tree, and for each of its nodes the old node that it is or inherits from.
+    """
+    wanted = string_keys(tree, node, action, symbol)
+    fresh = unpack(np.setdiff1d(wanted, tree.key))
+    heirs_of = np.concatenate((np.arange(tree.nodes), advance_each(tree, *fresh)))
+    parent, action, symbol = map(np.concatenate, zip(unpack(tree.key), fresh, strict=True))
+    larger, new = link_trie(parent, action, symbol, tree.keeps_actions)
+    origin = np.empty(larger.nodes, np.int64)
+    origin[new] = heirs_of
+    return larger, origin
+
+
+def string_keys(tree: Automaton, node: Ints, action: Ints, symbol: Ints) -> Ints:
+    """Return the key of the string that each step would add, as in `tree.key`."""
+    node, action, symbol = (np.asarray(part, np.int64) for part in (node, action, symbol))
+    kept = action if tree.keeps_actions else np.where(action == BEGIN, BEGIN, ANY)
+    return pack(node, kept, symbol)
+
+
+def prune(tree: Automaton, needed: Bools) -> tuple[Automaton, Ints]:
+    """Keep the needed nodes and their prefixes. Return the tree, and each node's old number."""
+    parent, action, symbol = unpack(tree.key)
+    kept = needed.copy()
+    kept[ROOT] = True
+    reached = np.flatnonzero(kept)[1:]
+    while len(reached):
+        reached = np.unique(parent[reached - 1])
+        reached = reached[~kept[reached]]
+        kept[reached] = True
+    origin = np.flatnonzero(kept)
+    edges = origin[1:] - 1
+    renumbered = np.cumsum(kept) - 1  # a subset keeps its breadth-first order
+    smaller, _ = link_trie(
+        renumbered[parent[edges]], action[edges], symbol[edges], tree.keeps_actions
+    )
+    return smaller, origin

@@ -1,0 +1,63 @@
+"""What every source of steps offers. Learners know nothing else about it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from windowq.core.labels import Labels
+from windowq.core.objective import Sense
+from windowq.core.steps import Block
+from windowq.sources.behaviour import Behaviour
+
+if TYPE_CHECKING:
+    from windowq.core.codec import Codec
+    from windowq.core.model import Model
+
+ENDLESS = 2**62  # a number of steps that is never reached
+
+
+class Stream(Protocol):
+    """Lanes under way. Each opens with a BEGIN entry."""
+
+    def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
+        """Take exactly `steps` more steps, or all that a log has left.
+
+        Lanes go on from the last call. If the automaton is another one, it starts at its root.
+        If the user's code fails, yield the steps before the failure, then raise `SourceError`.
+        """
+
+
+class Source(ABC):
+    """A model, a simulator, an environment or a log."""
+
+    name: str
+    actions: Labels
+    observations: Labels  # open, if they are only found by looking
+    observed_start: bool
+    discount: float | None = None
+    sense: Sense = "reward"
+    codec: "Codec | None" = None  # between raw values and labels, where those differ
+    model: "Model | None" = None
+    horizon: int | None = None  # the most steps in an episode, if there is a limit
+    compiled = False  # whether steps are taken without the GIL
+    recorded = False  # a log: its steps are given, so it ignores behaviour and seed
+    portable = True  # whether another process may take steps in a copy
+
+    @abstractmethod
+    def open(
+        self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
+    ) -> Stream:
+        """Start fresh lanes, whose steps depend on these arguments and the behaviour alone.
+
+        `steps` is about how many will be asked for. An episode is cut off with probability
+        `restart` after each step, and at `horizon` steps.
+        """
+
+    def facts(self) -> dict[str, Any]:
+        """Return what the summary should say of how the source was read, as JSON values."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever opening the source acquired."""

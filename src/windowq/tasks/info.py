@@ -1,0 +1,98 @@
+"""`info`: what a source or a policy is."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from windowq.core.objective import Sense, choose_discount
+from windowq.core.policy import Policy
+from windowq.core.policy_file import load_policy
+from windowq.core.results import Result, figure, python_only
+from windowq.exact.value import observed_q, random_value
+from windowq.tasks.load import open_source
+from windowq.tasks.outcome import fact_lines, settings_text
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Info(Result):
+    """Counts, and for a model two values that frame every policy's. What does not apply is None."""
+
+    name: str
+    states: int | None = None
+    actions: int
+    observations: int | None
+    observed_start: bool
+    discount: float | None
+    sense: Sense
+    random_value: float | None = None
+    observed_value: float | None = None
+    rows: int | None = None
+    settings: dict[str, Any] | None = None
+    source: dict[str, Any] = field(default_factory=dict)
+    previews: dict[str, str] = python_only()
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        yield "policy" if self.settings is not None else "source", self.name
+        for kind, preview in self.previews.items():
+            yield kind, f"{getattr(self, kind):,}: {preview}"
+        yield (
+            "start",
+            "observed" if self.observed_start else "nothing is seen before the first action",
+        )
+        yield "sense", self.sense
+        usable = self.discount is not None and self.discount < 1
+        yield (
+            "discount",
+            f"{self.discount:g}" if usable else "none below 1; give one with --discount",
+        )
+        if self.random_value is not None and self.observed_value is not None:
+            yield "at random", figure(self.random_value)
+            yield "state visible", f"{figure(self.observed_value)} (no policy can do better)"
+        if self.settings is not None:
+            yield "table", f"{self.rows:,} rows"
+            yield "settings", settings_text(self.settings)
+        yield from fact_lines(self.source)
+
+
+def info(
+    source: Any,
+    *,
+    discount: float | None = None,
+    limits: dict[str, float] | None = None,
+    **reading: Any,
+) -> Info:
+    """Describe any SOURCE, or a policy or its file.
+
+    >>> round(info("example:tiger").observed_value, 6)
+    200.0
+    """
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if isinstance(source, Policy) or name.endswith(".npz") or zipfile.is_zipfile(name):
+        policy = source if isinstance(source, Policy) else load_policy(source, limits)
+        return _describe(policy, name or "in memory", rows=policy.rows, settings=policy.settings)
+    with open_source(source, limits=limits, **reading) as opened:
+        model, found = opened.model, dict[str, Any]()
+        if discount is not None or opened.discount != 1:
+            found["discount"] = discount = choose_discount(discount, opened.discount)
+            if model is not None:
+                visible = float(model.start @ observed_q(model, discount).max(axis=1))
+                found["random_value"] = model.sign * random_value(model, discount) + 0.0
+                found["observed_value"] = model.sign * visible + 0.0
+        return _describe(model or opened, opened.name, source=opened.facts(), **found)
+
+
+def _describe(thing: Any, name: str, **found: Any) -> Info:
+    kinds = ("states", "actions", "observations")
+    labels = {kind: getattr(thing, kind) for kind in kinds if getattr(thing, kind, None)}
+    counts: dict[str, Any] = {"observations": None} | {
+        kind: len(each) for kind, each in labels.items()
+    }
+    return Info(
+        name=name,
+        observed_start=thing.observed_start,
+        sense=thing.sense,
+        previews={kind: each.preview() for kind, each in labels.items()},
+        **{"discount": thing.discount, **counts, **found},
+    )

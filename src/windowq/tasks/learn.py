@@ -1,0 +1,154 @@
+"""`learn`: a policy from samples of any source."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from windowq.core.arrays import Floats
+from windowq.core.errors import WindowqError
+from windowq.core.files import PathLike
+from windowq.core.limits import DEFAULT_MAX_ROWS, Limits
+from windowq.core.memories import Tabulated, Window
+from windowq.core.objective import choose_discount
+from windowq.learning.counts import count
+from windowq.learning.curve import Curve
+from windowq.learning.exploration import Plan
+from windowq.learning.job import Job
+from windowq.learning.q_learning import Rate, q_learn
+from windowq.learning.tables import Table
+from windowq.learning.watch import Watch
+from windowq.sources.source import ENDLESS
+from windowq.tasks import options
+from windowq.tasks.evaluate import choose_episodes
+from windowq.tasks.load import open_source
+from windowq.tasks.outcome import BOUND_SECONDS, Ending, Learned
+from windowq.tasks.progress import showing_progress
+from windowq.tasks.workers import choose_executor
+
+COUNTS, Q_LEARNING = "counts", "q-learning"
+
+
+def learn(
+    source: Any,
+    *,
+    window: int | str | None = None,
+    no_actions: bool = False,
+    memory: Any = None,
+    explore: str | Sequence[float] | None = None,
+    method: str | None = None,
+    rate: str | float | None = None,
+    restart: float | None = None,
+    steps: float | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    discount: float | None = None,
+    max_rows: float = DEFAULT_MAX_ROWS,
+    episodes: int | None = None,
+    bound_seconds: float = BOUND_SECONDS,
+    threads: int | None = None,
+    processes: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    limits: dict[str, float] | None = None,
+    out: PathLike | None = None,
+    report: PathLike | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> Learned:
+    """Learn a lookup-table policy from a model, a simulator, an environment or a log.
+
+    By default the memory is learned and exploration adapts. `window=N, explore="uniform"` is the
+    papers' method. Other keywords say how to read the source, such as `bins`.
+
+    After Ctrl-C, or a failure of the source, the policy so far is saved to `out`, and the
+    exception carries it as `.result`.
+
+    >>> result = learn("example:tiger", window=3, explore="uniform", bound_seconds=0)
+    >>> result.policy.action(["tiger-left"] * 3, ["listen"] * 3)
+    'open-right'
+    """
+    bound_seconds = options.number(bound_seconds, "--bound-seconds")
+    ending = Ending(out, report, choose_episodes(episodes), bound_seconds)
+    seed, max_rows = options.whole(seed, "--seed", 0), options.whole(max_rows, "--max-rows")
+    seconds = None if seconds is None else options.number(seconds, "--seconds")
+    allowed, method = Limits.of(limits), _choose_method(method, rate)
+    with (
+        open_source(source, seed=seed, limits=allowed, **reading) as opened,
+        choose_executor(executor, scheduler, processes) as workers,
+    ):
+        discount = choose_discount(discount, opened.discount)
+        actions = options.choose_explore(
+            explore, opened, options.UNIFORM if method else options.ADAPTIVE
+        )
+        restart = options.choose_restart(restart, opened, discount)
+        transient = options.states_left_for_good(opened, actions, restart)
+        remembered = options.choose_memory(window, memory, no_actions, opened, max_rows, allowed)
+        steps = options.choose_steps(steps, opened, seconds)
+        budget = None if steps == ENDLESS else steps
+
+        settings = options.memory_settings(remembered, no_actions)
+        adaptive = options.explore_text(actions) == options.ADAPTIVE
+        if adaptive and method:
+            raise WindowqError("--method and --rate belong to a fixed --explore, not to adaptive")
+        if method == Q_LEARNING:
+            rate = "rescaled" if rate is None else rate
+        chosen = {
+            "method": None if adaptive else method or COUNTS,
+            "rate": rate,
+            "discount": discount,
+        }
+        if not opened.recorded:
+            chosen = {
+                "explore": options.explore_text(actions),
+                **chosen,
+                "restart": restart,
+                "seed": seed,
+            }
+        chosen |= {"steps": budget, "seconds": seconds}
+        settings |= {name: value for name, value in chosen.items() if value is not None}
+
+        job = Job(
+            source=opened,
+            discount=discount,
+            restart=restart,
+            steps=steps,
+            seed=seed,
+            max_rows=max_rows,
+            keeps_actions=not no_actions,
+            threads=options.choose_threads(threads),
+            executor=workers,
+            limits=allowed,
+            watch=Watch(seconds, budget),
+            curve=Curve(wanted=report is not None),
+        )
+        with job.watch.deferring_ctrl_c(), showing_progress(job.watch, "learning", progress):
+            table = _learn(
+                job, remembered, actions, None if rate is None else Rate.named(rate, discount)
+            )
+        return ending.finish(job, table, settings, Learned, left_for_good=transient)
+
+
+def _choose_method(method: str | None, rate: Any) -> str | None:
+    if method is None:
+        return None if rate is None else Q_LEARNING
+    if method not in (COUNTS, Q_LEARNING):
+        raise WindowqError(f"--method must be {COUNTS} or {Q_LEARNING}, not {method!r}")
+    if method == COUNTS and rate is not None:
+        raise WindowqError("--rate is the step size of q-learning; counts has none")
+    return method
+
+
+def _learn(
+    job: Job, memory: Window | Tabulated | None, explore: str | Floats, rate: Rate | None
+) -> Table:
+    """Each learner is imported only when it is used, to keep start-up short."""
+    if options.explore_text(explore) == options.ADAPTIVE:
+        from windowq.learning.adaptive.rounds import adapt
+
+        return adapt(job, memory)
+    plan = Plan(job.source, options.fixed_behaviour(explore), job.steps, job.restart, job.seed)
+    if memory is None:
+        from windowq.learning.supported import learn_supported
+
+        return learn_supported(job, plan, rate)
+    return count(job, plan, memory) if rate is None else q_learn(job, plan, memory, rate)

@@ -1,0 +1,226 @@
+"""What `learn` and `solve` return, and the steps that end both: save, measure, bound, report."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from windowq.core.errors import SourceError, import_extra
+from windowq.core.files import PathLike, check_writable
+from windowq.core.labels import Labels
+from windowq.core.objective import sign_of
+from windowq.core.policy import Policy
+from windowq.core.results import figure, python_only
+from windowq.exact.value import random_value
+from windowq.learning.episodes import play
+from windowq.learning.exploration import Purpose
+from windowq.learning.job import Job
+from windowq.learning.tables import Table
+from windowq.sources.behaviour import Behaviour
+from windowq.tasks.evaluate import Evaluation, measure
+
+BOUND_SECONDS = 1.0
+THIN_VISITS = 30
+_CURVE_EPISODES = _RANDOM_EPISODES = 100
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The table after `effort` steps, or rounds of `solve`. A log has no `value`."""
+
+    effort: int
+    rows: int
+    predicted: float
+    value: float | None
+    stderr: float | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Solved(Evaluation):
+    """A policy with its true value. `predicted` is only what its own table claims."""
+
+    policy: Policy = python_only()
+    rows: int
+    predicted: float
+    random_value: float | None = None
+    optimum: tuple[float, float] | None = None
+    gap: float | None = None  # from the value to the far bound; certified if stderr is 0
+    bound_seconds: float | None = None
+    seconds: float
+    settings: dict[str, Any]
+    source: dict[str, Any]  # how the source was read
+    left_for_good: list[Any] = field(default_factory=list)
+    saved: list[str] = field(default_factory=list)
+    curve: list[CurvePoint] = python_only(default_factory=list)
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        beside = ""
+        if self.random_value is not None:
+            about = "" if self.episodes is None else "about "
+            beside = f", against {about}{figure(self.random_value)} at random"
+        yield from self.value_lines(beside)
+        if self.value is None:
+            yield (
+                "value",
+                "not measured: that takes a model, a simulator or an environment to act in",
+            )
+        if self.optimum is not None and self.gap is not None:
+            low, high = map(figure, self.optimum)
+            yield (
+                "optimum",
+                f"from {low} to {high}, after a search of at most {self.bound_seconds:g} s",
+            )
+            sure = "certified" if self.episodes is None else "up to the sampling error"
+            yield "gap", f"at most {self.gap:.4g} from optimal ({sure})"
+        yield "predicted", f"{figure(self.predicted)} (the table's own claim, not a true value)"
+        yield from self.effort_lines()
+        if self.left_for_good:
+            yield "left for good", f"the states {Labels(self.left_for_good).preview()}"
+        yield from fact_lines(self.source)
+        yield "settings", settings_text(self.settings)
+        if self.saved:
+            yield "saved", ", ".join(self.saved)
+
+    def effort_lines(self) -> Iterator[tuple[str, str]]:
+        yield "table", f"{self.rows:,} rows"
+        yield "time", f"{self.seconds:.3g} s"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Learned(Solved):
+    """A policy from samples."""
+
+    steps: int
+    steps_per_second: float  # all of learning, without start-up and evaluation
+    thin: float  # the share of rows with fewer than THIN_VISITS visits
+
+    def effort_lines(self) -> Iterator[tuple[str, str]]:
+        yield (
+            "table",
+            f"{self.rows:,} rows, {self.thin:.0%} thinly visited (under {THIN_VISITS} times)",
+        )
+        yield (
+            "time",
+            f"{self.seconds:.3g} s; {self.steps:,} steps at {self.steps_per_second:,.0f} a second",
+        )
+
+
+def fact_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Lay out what a source says of itself."""
+    for name, fact in facts.items():
+        text = settings_text(fact) if isinstance(fact, dict) else str(fact)
+        yield name.replace("_", " "), f"{fact:,}" if type(fact) is int else text
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    words = (
+        name.replace("_", "-") + ("" if value is True else f" {value}")
+        for name, value in settings.items()
+    )
+    return ", ".join(words)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What to do with a run's table. Make it first: it refuses paths that cannot be written."""
+
+    out: PathLike | None
+    report: PathLike | None
+    episodes: int | None
+    bound_seconds: float
+    began: float = field(default_factory=time.perf_counter)
+
+    def __post_init__(self) -> None:
+        for path in filter(None, (self.out, self.report)):
+            check_writable(path)
+        if self.report:
+            import_extra("windowq.report.page", "plot")
+
+    def finish(
+        self, job: Job, table: Table, settings: dict[str, Any], kind: type[Any], **known: Any
+    ) -> Any:
+        """Return a result of this `kind`. If the run failed, raise that, with the result on it."""
+        watch, policy = job.watch, table.policy(job.source, job.discount, settings)
+        if watch.failure is not None and policy.rows == 0:
+            raise watch.failure
+        if kind is Learned:
+            visits = policy.visits.sum(axis=1)[policy.learned]
+            known |= {"steps": watch.steps, "steps_per_second": watch.steps / watch.elapsed}
+            known["thin"] = float((visits < THIN_VISITS).mean())
+        if self.out:
+            policy.save(self.out)
+        result = kind(
+            policy=policy,
+            rows=policy.rows,
+            predicted=table.predicted(policy),
+            discount=job.discount,
+            sense=policy.sense,
+            seconds=0.0,
+            settings=settings,
+            source=job.source.facts(),
+            saved=[str(self.out)] if self.out else [],
+            **known,
+        )
+        try:
+            for found in self._assess(job, policy):
+                result = replace(result, **found)
+        except (SourceError, KeyboardInterrupt) as error:
+            watch.failure = watch.failure or (error if isinstance(error, SourceError) else None)
+            watch.fail(error)
+        result = replace(result, seconds=time.perf_counter() - self.began)
+        if watch.failure is not None:
+            watch.failure.result = result
+            raise watch.failure
+        if self.report:
+            import_extra("windowq.report.page", "plot").write_page(result, self.report)
+            result.saved.append(str(self.report))
+        return result
+
+    def _assess(self, job: Job, policy: Policy) -> Iterator[dict[str, Any]]:
+        """Yield fields of the result, the most important first, since Ctrl-C may come."""
+        source, model, failed = job.source, job.source.model, job.watch.failure is not None
+        if failed and model is None:
+            return
+        sign, value = sign_of(source.sense), None
+        if not source.recorded:
+            measured = measure(
+                source, policy, job.discount, job.seed, self.episodes, job.threads, job.limits
+            )
+            value = measured.value
+            yield vars(measured) | {"source": source.facts()}
+            yield {"random_value": sign * _random_value(job) + 0.0}
+        if failed:
+            return
+        if model is not None and value is not None and self.bound_seconds > 0:
+            from windowq.exact.optimum.search import bound_optimum  # slow to import
+
+            found = bound_optimum(
+                model, job.discount, seconds=self.bound_seconds, threads=job.threads
+            )
+            # An exact value is itself a bound on the optimum.
+            low = found.low if measured.episodes else min(max(found.low, sign * value), found.high)
+            yield {
+                "optimum": tuple(sorted((sign * low + 0.0, sign * found.high + 0.0))),
+                "gap": max(found.high - sign * value, 0.0),
+                "bound_seconds": self.bound_seconds,
+            }
+        yield {"curve": [_curve_point(job, *snapshot) for snapshot in job.curve.snapshots]}
+
+
+def _random_value(job: Job) -> float:
+    source = job.source
+    if source.model is not None:
+        return random_value(source.model, job.discount)
+    uniform, seed = Behaviour.uniform(len(source.actions)), Purpose.EVALUATION.seed(job.seed)
+    episodes = None if source.compiled else _RANDOM_EPISODES
+    return float(play(source, uniform, job.discount, seed, episodes).values.mean())
+
+
+def _curve_point(job: Job, effort: int, table: Table) -> CurvePoint:
+    policy = table.policy(job.source, job.discount, {})
+    measured = Evaluation(discount=job.discount, sense=policy.sense)
+    if not job.source.recorded:
+        measured = measure(
+            job.source, policy, job.discount, job.seed, _CURVE_EPISODES, job.threads, job.limits
+        )
+    return CurvePoint(effort, policy.rows, table.predicted(policy), measured.value, measured.stderr)
