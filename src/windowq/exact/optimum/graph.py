@@ -1,0 +1,140 @@
+"""The upper bound's value iteration, on the graph that remembered mixtures make of the points.
+
+A recipe holds, for a point and an action, each successor as a mixture of points. Applying it
+again costs no search, so a gain anywhere spreads round every loop. A corner with no recipe uses
+the model itself, which is the fast informed bound (Hauskrecht 2000). With recipes this is that
+bound on an augmented model (Poupart et al. 2011), and contains the one-step beliefs of Krale
+et al. (2025) wherever the search has added them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from windowq.core.arrays import Floats, Ints
+from windowq.core.model import Dynamics
+from windowq.exact.optimum.beliefs import Branches, belief_at, expectations, largest
+from windowq.kernels.jit import inline, lean_kernel
+
+
+class Recipes(NamedTuple):
+    """Lists of (number, amount) in one arena.
+
+    A recipe opens with (its length, the reward). Each of its mixtures opens with (its length,
+    the observation's probability), and goes on with (point, share).
+    """
+
+    place: Ints  # [point, action], or 0 for none; the last column mixes the point from older ones
+    number: Ints
+    amount: Floats
+
+
+@inline
+def mixture_at(recipes: Recipes, place: int) -> tuple[Ints, Floats]:
+    """Return the points and the shares of the mixture that opens here."""
+    last = place + recipes.number[place]
+    return recipes.number[place + 1 : last], recipes.amount[place + 1 : last]
+
+
+@lean_kernel
+def sweep(
+    dynamics: Dynamics,
+    discount: float,
+    recipes: Recipes,
+    informed: bool,
+    q: Floats,
+    value: Floats,
+    later: Floats,
+    out: Branches,
+    sums: Floats,
+    first: int,
+    last: int,
+) -> None:
+    """Look one step ahead from each point. Unless informed, corners see their next state."""
+    states, actions = dynamics.reward.shape
+    for point in range(first, last):
+        for action in range(actions):
+            place = np.int64(recipes.place[point, action])
+            future = 0.0
+            if place > 0:
+                reward, end = recipes.amount[place], place + recipes.number[place]
+                place += 1
+                while place < end:
+                    points, shares = mixture_at(recipes, place)
+                    future += sums[0, expectations(q, points, shares, sums[0])]
+                    place += recipes.number[place]
+            elif point < states:
+                reward = dynamics.reward[point, action]
+                targets, chances = belief_at(dynamics.transition, action * states + point)
+                if informed and len(targets) > 1:
+                    future = _informed(dynamics, action, targets, chances, q, out, sums)
+                else:
+                    for j in range(len(targets)):
+                        future += chances[j] * value[targets[j]]
+            else:
+                reward = np.inf
+            later[point, action] = reward + discount * future
+
+
+@inline
+def _informed(
+    dynamics: Dynamics,
+    action: int,
+    targets: Ints,
+    chances: Floats,
+    q: Floats,
+    out: Branches,
+    sums: Floats,
+) -> float:
+    """Σ_y max_a' Σ_s' T(s' | s, a) O(y | s', a) Q(s', a')."""
+    states, actions = dynamics.reward.shape
+    count = 0
+    for j in range(len(targets)):
+        symbols, odds = belief_at(dynamics.observation, action * states + targets[j])
+        for k in range(len(symbols)):
+            if out.cursor[symbols[k]] == 0:
+                out.cursor[symbols[k]], out.symbol[count] = 1, symbols[k]
+                count += 1
+                for a in range(actions):
+                    sums[symbols[k], a] = 0.0
+            weight = chances[j] * odds[k]
+            for a in range(actions):
+                sums[symbols[k], a] += weight * q[targets[j], a]
+    future = 0.0
+    for symbol in out.symbol[:count]:
+        future += sums[symbol, largest(sums[symbol])]
+        out.cursor[symbol] = 0
+    return future
+
+
+@lean_kernel
+def accept(
+    recipes: Recipes, discount: float, later: Floats, q: Floats, value: Floats, mixed: Floats
+) -> float:
+    """Lower q to the sweep's result, and return the largest fall.
+
+    If every entry fell by d or more, the fixed point lies βd / (1 - β) further down (MacQueen).
+    That makes discounts near 1 converge as fast as the graph mixes.
+    """
+    size, actions = later.shape
+    least, most = np.inf, 0.0
+    for point in range(size):
+        place = np.int64(recipes.place[point, actions])
+        if place > 0:
+            points, shares = mixture_at(recipes, place)
+            expectations(later, points, shares, mixed)
+            for a in range(actions):
+                later[point, a] = min(later[point, a], mixed[a])
+        for a in range(actions):
+            if later[point, a] == np.inf:
+                later[point, a] = q[point, a]
+            fall = q[point, a] - later[point, a]
+            least, most = min(least, fall), max(most, fall)
+    further = max(least, 0.0) * discount / (1 - discount)
+    for point in range(size):
+        top = -np.inf
+        for a in range(actions):
+            q[point, a] = min(q[point, a], later[point, a] - further)
+            top = max(top, q[point, a])
+        value[point] = top
+    return most
