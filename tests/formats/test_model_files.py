@@ -128,6 +128,12 @@ def test_a_missing_file_a_folder_and_a_file_past_the_limit_are_refused(tmp_path)
         read_model(tmp_path / "pump", Limits(file_bytes=100))
 
 
+def test_a_model_within_raised_limits_but_past_the_memory_is_refused(tmp_path):
+    (tmp_path / "vast").write_text(f"states: {10**17} actions: 1 observations: 1")
+    with pytest.raises(LimitError, match="does not fit in the available memory"):
+        read_model(tmp_path / "vast", Limits(states=10**17, entries=10**17))
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("text", [POMDP, POMDPX], ids=["pomdp", "pomdpx"])
 def test_a_mutated_file_loads_as_a_valid_model_or_is_refused(text):
