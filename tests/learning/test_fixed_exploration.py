@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from scripted import Scripted
 
 import windowq as wq
 from oracles import history_of, limit_q, q_table, random_model, window_after
+from scripted import Scripted
 from windowq.core.steps import END
 
 PLAIN = {"explore": "uniform", "bound_seconds": 0}

@@ -1,4 +1,4 @@
-"""Random draws inside kernels: SplitMix64 for bits, and alias tables for distributions.
+"""Random draws inside kernels: wyrand for bits, and alias tables for distributions.
 
 A draw from NumPy's generator costs as much as the rest of a step.
 """
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windowq.core.arrays import Csr, Ints
+from windowq.core.arrays import Csr, Floats, Ints
+from windowq.kernels.intrinsics import folded_product
 from windowq.kernels.jit import inline, kernel
 
 _HALF = np.uint64(32)
@@ -22,10 +23,8 @@ def counter_from(seed: np.random.SeedSequence) -> Ints:
 @inline
 def random_bits(counter: Any) -> tuple[Any, Any, Any]:
     """Return the next counter and two independent 32-bit numbers, all as uint64."""
-    counter += np.uint64(0x9E3779B97F4A7C15)
-    bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    counter += np.uint64(0xA0761D6478BD642F)
+    bits = folded_product(counter, counter ^ np.uint64(0xE7037ED1A0B428DB))
     return counter, bits >> _HALF, bits & _LOW
 
 
@@ -33,14 +32,20 @@ class Alias(NamedTuple):
     """Walker's tables for each row of a stochastic matrix, exact to 2^-32."""
 
     first: Ints
-    buckets: Ints  # uint32 (threshold, outcome below it, outcome otherwise)
+    buckets: Ints  # flat uint32 triples: (threshold, outcome below it, outcome otherwise)
 
     @classmethod
     def of(cls, matrix: Csr) -> "Alias":
         buckets = np.empty((len(matrix.column), 3), np.uint32)
         longest = int(np.diff(matrix.first).max())
         _fill_buckets(matrix, buckets, np.empty(longest), np.empty(longest, np.int64))
-        return cls(matrix.first, buckets)
+        return cls(matrix.first, buckets.ravel())
+
+    @classmethod
+    def single(cls, outcomes: Ints, chances: Floats) -> "Alias":
+        """Return the table whose only row draws these outcomes."""
+        ends = np.array([0, len(outcomes)], np.uint32)
+        return cls.of(Csr(ends, outcomes.astype(np.uint32), chances))
 
 
 @inline
@@ -48,9 +53,9 @@ def draw(table: Alias, row: Any, bits: Any) -> Any:
     """Draw a column of an unsigned row, with 32 random bits and no branch."""
     first = np.uint64(table.first[row])
     scaled = bits * (np.uint64(table.first[row + np.uint64(1)]) - first)
-    bucket = first + (scaled >> _HALF)
-    above = np.uint64((scaled & _LOW) >= table.buckets[bucket, 0])
-    return np.uint64(table.buckets[bucket, np.uint64(1) + above])
+    bucket = np.uint64(3) * (first + (scaled >> _HALF))
+    above = np.uint64((scaled & _LOW) >= table.buckets[bucket])
+    return np.uint64(table.buckets[bucket + np.uint64(1) + above])
 
 
 @kernel

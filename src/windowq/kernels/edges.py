@@ -5,23 +5,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windowq.core.arrays import Ints, grown
-from windowq.core.automaton import ROOT, pack, unpack
-from windowq.core.steps import ANY, BEGIN, UNSEEN
+from windowq.core.automaton import pack, unpack
+from windowq.core.steps import ANY, UNSEEN
 from windowq.kernels.automata import advance
+from windowq.kernels.intrinsics import folded_product
 from windowq.kernels.jit import inline, lean_kernel
 
-_MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
-_DIRECT_SLOTS = 1 << 21  # a table this small gives every possible edge a slot of its own
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_DIRECT_SLOTS = 1 << 22  # up to this size, or if it is not too sparse, a table is direct
+_DIRECT_SLOTS_PER_EDGE = 24
 
 
 class Edges(NamedTuple):
-    """The table as kernels take it. Its owner makes room; kernels only ask if there is some."""
+    """The table as kernels take it. Its owner makes room; kernels only ask if there is some.
 
-    slots: Ints  # (key, number << 32 | target); no key is 0
+    A direct table has a slot for every possible edge, so it compares no keys. Its slots go by
+    letter first: letters that never occur then never touch memory.
+    """
+
+    slots: Ints  # (number + 1) << 32 | target, or 0
     key: Ints  # by number
     target: Ints
     size: Ints  # one element
-    hashing: Ints  # uint64: a multiplier for each part of a key, and the final shift
+    direct: bool
+    action_stride: np.uint64
+    symbol_stride: np.uint64
+    shift: np.uint64  # from a hash to a slot
 
 
 class EdgeTable:
@@ -30,8 +39,9 @@ class EdgeTable:
     def __init__(self, actions: int) -> None:
         self._actions = actions - ANY
         self._nodes = self._symbols = 0
-        nothing = np.zeros(0, np.int64)
-        self.arrays = Edges(nothing, nothing, np.zeros(0, np.int32), np.zeros(1, np.int64), nothing)
+        nothing, zero = np.zeros(0, np.int64), np.uint64(0)
+        size = np.zeros(1, np.int64)
+        self.arrays = Edges(nothing, nothing, np.zeros(0, np.int32), size, True, zero, zero, zero)
 
     def __len__(self) -> int:
         return int(self.arrays.size[0])
@@ -44,56 +54,65 @@ class EdgeTable:
     def reserve(self, more: int, nodes: int, symbols: int) -> None:
         """Make room for `more` edges, among this many nodes and symbols."""
         old, wanted = self.arrays, len(self) + more
-        if wanted <= len(old.key) and nodes <= self._nodes and symbols <= self._symbols:
+        fits = not old.direct or (nodes <= self._nodes and symbols <= self._symbols)
+        if fits and wanted <= len(old.key):
+            return
+        room = max(len(old.key), 1 << (wanted - 1).bit_length())
+        self.arrays = old._replace(key=grown(old.key, room), target=grown(old.target, room))
+        if fits and old.direct:
             return
         if symbols > self._symbols:
             self._symbols = max(symbols, 2 * self._symbols)
-        room = max(len(old.key), _power_of_two(wanted))
-        width = self._symbols - UNSEEN
-        stride = self._actions * width
-        direct = _power_of_two(nodes * stride) <= max(_DIRECT_SLOTS, 4 * room)
-        slots = max(2 * room, _power_of_two(nodes * stride) if direct else 0)
-        shift = 65 - slots.bit_length()
-        multipliers = [part << shift for part in (stride, width, 1)] if direct else _MULTIPLIERS
-        self._nodes = slots // stride if direct else np.iinfo(np.int64).max
-        self.arrays = Edges(
-            np.zeros((slots, 2), np.int64),
-            grown(old.key, room),
-            grown(old.target, room),
-            old.size,
-            np.array([*(part % 2**64 for part in multipliers), shift], np.uint64),
+        self._nodes = max(nodes, self._nodes) | 8  # a power of two would crowd a few cache sets
+        action_stride = self._nodes * (self._symbols - UNSEEN)
+        slots = self._actions * action_stride
+        direct = slots <= max(_DIRECT_SLOTS, _DIRECT_SLOTS_PER_EDGE * room)
+        self.arrays = self.arrays._replace(
+            slots=np.zeros(slots if direct else 4 * room, np.int64),
+            direct=direct,
+            action_stride=np.uint64(action_stride),
+            symbol_stride=np.uint64(self._nodes),
+            shift=np.uint64(65 - (4 * room).bit_length()),
         )
-        _rehash(self.arrays)
+        _refill(self.arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The slots stay behind. The next `reserve` rebuilds them."""
+        unslotted = self.arrays._replace(slots=np.zeros(0, np.int64), direct=True)
+        return vars(self) | {"arrays": unslotted, "_nodes": 0}
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
+@inline
+def _direct_slot(edges: Edges, node: Any, action: Any, symbol: Any) -> Any:
+    plane = np.uint64(action - ANY) * edges.action_stride
+    return plane + np.uint64(symbol - UNSEEN) * edges.symbol_stride + np.uint64(node)
 
 
 @inline
 def find(edges: Edges, node: Any, action: Any, symbol: Any) -> Any:
     """Return the slot that holds an edge, or the empty one where it belongs."""
-    key, hashing = pack(node, action, symbol), edges.hashing
-    mixed = np.uint64(node) * hashing[0] + np.uint64(action - ANY) * hashing[1]
-    slot = (mixed + np.uint64(symbol - UNSEEN) * hashing[2]) >> hashing[3]
-    while edges.slots[slot, 0] != key and edges.slots[slot, 0] != 0:
+    if edges.direct:
+        return _direct_slot(edges, node, action, symbol)
+    key = pack(node, action, symbol)
+    slot = (folded_product(np.uint64(key), _GOLDEN) * _GOLDEN) >> edges.shift
+    while not is_empty(edges, slot) and edges.key[np.uint64(number_at(edges, slot))] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(edges.slots) - 1)
     return slot
 
 
 @inline
 def is_empty(edges: Edges, slot: Any) -> Any:
-    return edges.slots[slot, 0] == 0
+    return edges.slots[slot] == 0
 
 
 @inline
 def number_at(edges: Edges, slot: Any) -> Any:
-    return edges.slots[slot, 1] >> 32
+    return (edges.slots[slot] >> 32) - 1
 
 
 @inline
 def target_at(edges: Edges, slot: Any) -> Any:
-    return edges.slots[slot, 1] & 0xFFFFFFFF
+    return edges.slots[slot] & 0xFFFFFFFF
 
 
 @inline
@@ -107,7 +126,7 @@ def insert(edges: Edges, slot: Any, key: Any, target: Any) -> None:
     number = edges.size[0]
     edges.size[0] += 1
     edges.key[number], edges.target[number] = key, target
-    edges.slots[slot, 0], edges.slots[slot, 1] = key, (number << 32) | target
+    edges.slots[slot] = ((number + 1) << 32) | target
 
 
 @inline
@@ -129,24 +148,45 @@ class Path(NamedTuple):
 
 
 @inline
-def letter_at(path: Path, entry: Any) -> tuple[Any, Any, Any]:
-    """Return the (node, action, symbol) of an entry's edge."""
-    action, node = np.int64(path.action[entry]), np.int64(path.node[entry])
-    return ROOT if action == BEGIN else node, action, np.int64(path.symbol[entry])
+def begins(action: Any) -> Any:
+    """Return all ones for the int64 BEGIN, the only odd and negative action, and else 0.
+
+    A comparison would compile to a branch, which each episode would mispredict.
+    """
+    return (action & (action << 63)) >> 63
 
 
 @inline
-def follow_known(edges: Edges, path: Path, start: int) -> int:
+def letter_at(path: Path, entry: Any) -> tuple[Any, Any, Any]:
+    """Return the (node, action, symbol) of an entry's edge. BEGIN leaves from the root, 0."""
+    action, node = np.int64(path.action[entry]), np.int64(path.node[entry])
+    return node & ~begins(action), action, np.int64(path.symbol[entry])
+
+
+@inline
+def follow_known(edges: Edges, path: Path, start: int) -> Any:
     """Follow entries from `start`, and return the first whose edge is not in the table."""
+    # With `direct` a constant, each call compiles to a loop of its own.
+    return _follow(edges, path, start, True) if edges.direct else _follow(edges, path, start, False)
+
+
+@inline
+def _follow(edges: Edges, path: Path, start: int, direct: bool) -> Any:
     lanes = np.uint64(len(path.node) - len(path.action))
-    for entry in range(np.uint64(start), np.uint64(len(path.action))):
+    entry, end = np.uint64(start), np.uint64(len(path.action))
+    while entry < end:
         node, action, symbol = letter_at(path, entry)
-        slot = find(edges, node, action, symbol)
+        slot = (
+            _direct_slot(edges, node, action, symbol)
+            if direct
+            else find(edges, node, action, symbol)
+        )
         if is_empty(edges, slot):
-            return np.int64(entry)  # type: ignore[return-value]
+            break
         number, target = number_at(edges, slot), target_at(edges, slot)
         path.edge[entry], path.node[entry + lanes] = number, target
-    return len(path.action)
+        entry += np.uint64(1)
+    return np.int64(entry)
 
 
 @lean_kernel
@@ -161,7 +201,7 @@ def follow_automaton(automaton: Any, edges: Edges, path: Path, start: int) -> in
 
 
 @lean_kernel
-def _rehash(edges: Edges) -> None:
+def _refill(edges: Edges) -> None:
     size = edges.size[0]
     edges.size[0] = 0
     for number in range(size):

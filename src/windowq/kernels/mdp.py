@@ -86,7 +86,7 @@ class Estimate:
 
         Any other value there would make the policy depend on a constant added to the rewards.
         """
-        tally = Tally(*map(np.ascontiguousarray, tally, [np.int32] * 3 + [np.float64] * 2))
+        tally = Tally._make(map(np.ascontiguousarray, tally, [np.int32] * 3 + [np.float64] * 2))
         visits, totals, start = np.zeros((rows, actions)), np.zeros((rows, actions)), np.zeros(rows)
         _add_up(tally, visits, totals, start)
         (tried,) = np.nonzero(visits.any(axis=1))

@@ -1,6 +1,5 @@
 """The `counts` learner: estimate (12) and (13) by counting, then solve (14)."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from windowq.core.arrays import Floats, Ints, grown
-from windowq.core.automaton import unpack
-from windowq.core.labels import Label
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import END, Block
 from windowq.kernels.jit import lean_kernel
@@ -23,25 +20,15 @@ from windowq.learning.watch import Watch
 from windowq.sources.source import ENDLESS, Source
 
 _MOST_SHARDS = 64
-_STEPS_PER_EDGE = 256  # a compiled shard must be long beside the table that it builds and merges
-
-
-@dataclass(frozen=True)
-class _Counted:
-    """A shard's counts, in its own numbering."""
-
-    spelling: list[tuple[Ints, ...]]
-    key: Ints
-    sums: Floats
-    labels: list[Label] | None  # where a shard numbers observations as it meets them
+_STEPS_PER_EDGE = 48  # a compiled shard must be long beside the table that it builds and merges
 
 
 class Counts:
     """The number of steps along each edge of a memory, and their total reward."""
 
     def __init__(self, source: Source, memory: Window | Tabulated, max_rows: int) -> None:
-        self._source = source
-        self.tracker = track(memory, len(source.actions), source.observations, max_rows)
+        self._actions, self._observations = len(source.actions), source.observations
+        self.tracker = track(memory, self._actions, self._observations, max_rows)
         self.sums = np.zeros((0, 2))
 
     def consume(self, block: Block) -> None:
@@ -58,36 +45,41 @@ class Counts:
         return memory, Tally(row, action, next_row, *self.sums[: len(node)].T)
 
     def table(self, discount: float, threads: int = 1) -> Table:
-        return Table.optimal(*self.tally(), len(self._source.actions), discount, threads)
+        return Table.optimal(*self.tally(), self._actions, discount, threads)
 
-    def export(self) -> _Counted:
-        """Return what `absorb` needs, which is far less than the tracker holds."""
-        edges, labels = len(self.tracker.table), self._source.observations
-        key = self.tracker.table.arrays.key[:edges]
-        return _Counted(
-            self.tracker.spelling(), key, self.sums[:edges], list(labels) if labels.open else None
+    def likely_edges(self) -> float:
+        """Estimate how many edges a longer run would find, from those met once and twice (Chao)."""
+        met = self.sums[:, 0]
+        once, twice = np.count_nonzero(met == 1), np.count_nonzero(met == 2)
+        return len(self.tracker.table) + once * (once - 1) / (2 * (twice + 1))
+
+    def merged(self, other: "Counts") -> "Counts":
+        """Return the sum with another shard's counts. This uses up both."""
+        labels = self._observations
+        if len(other.tracker.table) > len(self.tracker.table) and not labels.open:
+            return other.merged(self)
+        # A shard in another process numbers open labels in the order in which it meets them.
+        symbols = (
+            [labels.intern(each) for each in list(other._observations)] if labels.open else None
         )
 
-    def absorb(self, other: _Counted) -> None:
-        """Add the counts of another shard with the same memory."""
-        known = np.array([self._source.observations.intern(each) for each in other.labels or ()])
-
-        def translated(symbol: Ints) -> Ints:
+        def own(symbol: Ints) -> Ints:
             return (
-                np.where(symbol < 0, symbol, known.take(symbol, mode="clip"))
-                if len(known)
+                np.where(symbol < 0, symbol, np.take(symbols, symbol, mode="clip"))
+                if symbols
                 else symbol
             )
 
-        here = np.zeros(1 + sum(len(nodes) for nodes, *_ in other.spelling), np.int32)
-        for nodes, parent, action, symbol in other.spelling:
-            _, here[nodes] = self.tracker.step_each(here[parent], action, translated(symbol))
-        node, action, symbol = unpack(other.key)
-        edge, _ = self.tracker.step_each(
-            here[node] if other.spelling else node, action, translated(symbol)
-        )
+        node, action, symbol, _ = other.tracker.table.edges
+        if spelling := other.tracker.spelling():
+            here = np.zeros(other.tracker.rows, np.int32)
+            for nodes, parent, last_action, last_symbol in spelling:
+                _, here[nodes] = self.tracker.step_each(here[parent], last_action, own(last_symbol))
+            node = here[node]
+        edge, _ = self.tracker.step_each(node, action, own(symbol))
         self.sums = grown(self.sums, len(self.tracker.table))
         _add(edge, other.sums, self.sums)
+        return self
 
 
 def count(job: Job, plan: Plan, memory: Window | Tabulated) -> Table:
@@ -96,22 +88,26 @@ def count(job: Job, plan: Plan, memory: Window | Tabulated) -> Table:
     work = partial(_count_shard, plan, memory, job.max_rows, job.discount, job.curve)
     done = 0
     while done < len(plan.segments) and not (done and job.watch.over):
-        shards = _next_round(plan, done, len(total.tracker.table))
+        shards = _next_round(plan, done, total.likely_edges())
         for counted, shard in zip(job.run(work, shards), shards, strict=False):
-            total.absorb(counted)
+            total = total.merged(counted)
             steps = min(shard.stop * plan.segment_steps, job.watch.steps)
             job.curve.offer(steps, partial(total.table, job.discount))
         done = shards[-1].stop
     return total.table(job.discount, job.threads)
 
 
-def _next_round(plan: Plan, done: int, edges: int) -> list[range]:
-    """Two segments show how large the table is. Later shards are long enough to repay theirs."""
+def _next_round(plan: Plan, done: int, edges: float) -> list[range]:
+    """One segment shows how large the table is. Later shards are long enough to repay theirs."""
     left = len(plan.segments) - done
-    segments = min(left, max(done, 2)) if done == 0 or plan.steps == ENDLESS else left
-    repaid = _STEPS_PER_EDGE * edges if plan.source.compiled else 0
-    pairs = segments * plan.segment_steps // max(2 * repaid, 1)
-    shards = min(segments, _MOST_SHARDS, 2 * max(pairs, 1))
+    segments = min(left, max(done, 1)) if done == 0 or plan.steps == ENDLESS else left
+    repaid = (
+        segments
+        * plan.segment_steps
+        / (_STEPS_PER_EDGE * edges if plan.source.compiled and edges else 1)
+    )
+    # Two shards already halve the time. More only serve more cores, so they must cost far less.
+    shards = min(segments, _MOST_SHARDS, 1 if repaid < 2 else 2 * max(1, int(repaid / 32)))
     return [
         range(*ends) for ends in pairwise(done + segments * i // shards for i in range(shards + 1))
     ]
@@ -125,14 +121,14 @@ def _count_shard(
     curve: Curve,
     watch: Watch,
     segments: range,
-) -> _Counted:
+) -> Counts:
     counts, steps = Counts(plan.source, memory, max_rows), 0
     for block in watch.through(plan.blocks(segments)):
         counts.consume(block)
         steps += block.steps
         if segments.start == 0:
             curve.offer(steps, partial(counts.table, discount))
-    return counts.export()
+    return counts
 
 
 @lean_kernel

@@ -8,6 +8,7 @@ from windowq.core.arrays import Floats, grown
 from windowq.core.errors import WindowqError
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import BEGIN, END, Block
+from windowq.kernels.edges import begins
 from windowq.kernels.jit import lean_kernel
 from windowq.learning.exploration import Plan
 from windowq.learning.job import Job
@@ -15,6 +16,7 @@ from windowq.learning.tables import Table
 from windowq.learning.tracking import track
 
 _Q, _VISITS = range(2)
+_MOST_UNROLLED = 8
 
 
 class Rate(NamedTuple):
@@ -46,21 +48,31 @@ class QLearner:
     def __init__(self, job: Job, memory: Window | Tabulated, rate: Rate) -> None:
         actions = len(job.source.actions)
         self._tracker = track(memory, actions, job.source.observations, job.max_rows)
+        # A tuple's length is part of its type, so the kernel is unrolled for a few actions.
+        self._width = (0,) * actions if actions <= _MOST_UNROLLED else ()
         self._discount, self._rate = job.discount, rate
-        self._cells, self._start = np.zeros((0, actions, 2)), np.zeros(0)
+        self._cells = np.zeros((0, 1 + actions, 2))  # column 0 counts the episodes that begin here
 
     def consume(self, block: Block) -> None:
         rows = self._tracker.rows_of(self._tracker.follow(block).node).view(np.uint32)
         self._cells = grown(self._cells, self._tracker.rows)
-        self._start = grown(self._start, self._tracker.rows)
-        _update(block, rows, self._discount, self._rate, self._cells, self._start)
+        slope, power = self._rate
+        _update(
+            block,
+            rows,
+            self._cells,
+            self._width,
+            self._discount,
+            slope,
+            None if power == 1 else power,
+        )
 
     def table(self) -> Table:
         memory, new_row = self._tracker.freeze()
         old_row = np.empty_like(new_row)
         old_row[new_row] = np.arange(len(new_row))
-        cells, start = (grown(part, len(old_row))[old_row] for part in (self._cells, self._start))
-        return Table(memory, cells[:, :, _Q], cells[:, :, _VISITS], start)
+        cells = grown(self._cells, len(old_row)).take(old_row, axis=0)
+        return Table(memory, cells[:, 1:, _Q], cells[:, 1:, _VISITS], cells[:, 0, _VISITS])
 
 
 def q_learn(job: Job, plan: Plan, memory: Window | Tabulated, rate: Rate) -> Table:
@@ -74,22 +86,28 @@ def q_learn(job: Job, plan: Plan, memory: Window | Tabulated, rate: Rate) -> Tab
 
 @lean_kernel
 def _update(
-    block: Block, rows: Any, discount: float, rate: Rate, cells: Floats, start: Floats
+    block: Block,
+    rows: Any,
+    table: Floats,
+    width: Any,
+    discount: float,
+    slope: float,
+    power: float | None,
 ) -> None:
-    lanes = np.uint64(block.lanes)
+    actions, two = np.uint64(len(width) or table.shape[1] - 1), np.uint64(2)
+    stride, lanes, cells = two * actions + two, np.uint64(block.lanes), table.flat
     for entry in range(np.uint64(len(block.action))):
-        row, next_row = rows[entry], rows[entry + lanes]
-        if block.action[entry] == BEGIN:
-            start[next_row] += 1
-            continue
-        action = np.uint32(block.action[entry])
-        best = cells[next_row, 0, _Q]
-        for other in range(np.uint64(1), np.uint64(cells.shape[1])):
-            best = cells[next_row, other, _Q] if cells[next_row, other, _Q] > best else best
-        target = block.reward[entry] + (0.0 if block.symbol[entry] == END else discount) * best
-        q, earlier_visits = cells[row, action, _Q], cells[row, action, _VISITS]
-        step = 1 / (1 + rate.slope * earlier_visits)
-        if rate.power != 1:
-            step **= rate.power
-        cells[row, action, _Q] = (1 - step) * q + step * target  # (11)
-        cells[row, action, _VISITS] = earlier_visits + 1
+        row, next_row, action = rows[entry], rows[entry + lanes], np.int64(block.action[entry])
+        following = next_row * stride + two
+        best = cells[following]
+        for other in range(np.uint64(1), actions):
+            best = cells[following + two * other] if cells[following + two * other] > best else best
+        target = block.reward[entry] + (0.0 if block.symbol[entry] == END else discount * best)
+        updated = np.uint64(row ^ ((row ^ next_row) & begins(action)))
+        cell = updated * stride + two * np.uint64(action - BEGIN)
+        earlier_visits = cells[cell + np.uint64(_VISITS)]
+        step = 1 / (1 + slope * earlier_visits)
+        if power is not None:
+            step **= power
+        cells[cell] += step * (target - cells[cell])  # (11)
+        cells[cell + np.uint64(_VISITS)] = earlier_visits + 1

@@ -49,6 +49,10 @@ class Tracker(ABC):
             target[part] = nodes[len(nodes) // 2 :]
         return edge, target
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Scratch stays behind."""
+        return vars(self) | {"_node": self._node[:0], "_edge": self._edge[:0]}
+
     def _complete(self, path: Path) -> None:
         check_alphabets(self._actions, len(self._observations))
         done = 0

@@ -1,24 +1,24 @@
 """Sampling a model, on the compiled path."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from windowq.core.arrays import Csr, Floats, Ints
+from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import ROOT, Automaton
 from windowq.core.model import Model
 from windowq.core.steps import BEGIN, Block
 from windowq.kernels.draws import Alias, counter_from, draw, random_bits
 from windowq.kernels.jit import lean_kernel
 from windowq.sources.behaviour import Actor, Behaviour, choose, observe
+from windowq.sources.model_joint import CUT, Joint, fill_at_once
 from windowq.sources.source import ENDLESS, Source
 
-_BLOCK = 1 << 15
-_MOST_LANES = 32  # independent lanes let the processor overlap their cache misses
+_BLOCK = 1 << 16
+_MOST_LANES = 64  # independent lanes let the processor overlap their cache misses
 _EPISODES_PER_LANE = 200  # a lane's last episode is cut short, which must hardly matter
-_STATE, _NODE, _STEPS_LEFT = range(3)
 
 
 class _Tables(NamedTuple):
@@ -29,6 +29,16 @@ class _Tables(NamedTuple):
     start_state: Ints
     start_symbol: Ints
     states: np.uint64
+
+
+class _Staged(NamedTuple):
+    """The lanes of `_fill_in_stages`."""
+
+    state: Ints
+    node: Ints
+    steps_left: Ints  # 0 between episodes
+    bits: Ints  # scratch
+    turn: Ints  # one element: the lane of the next entry
 
 
 class ModelSource(Source):
@@ -42,27 +52,30 @@ class ModelSource(Source):
         self.actions, self.observations = model.actions, model.observations
         self.discount, self.sense = model.discount, model.sense
         self.observed_start = model.observed_start
+        self._joints: dict[bytes, Joint | None] = {}
 
     def open(
         self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
     ) -> "_Lanes":
         episodes = steps * max(restart, 1 / horizon) if restart or horizon < ENDLESS else steps
-        lanes = int(np.clip(episodes / _EPISODES_PER_LANE, 1, _MOST_LANES))
-        return _Lanes(self._tables, len(self.observations), lanes, seed, restart, horizon)
+        lanes = int(min(max(episodes / _EPISODES_PER_LANE, 1), _MOST_LANES))
+        return _Lanes(self, lanes, seed, restart, horizon)
+
+    def joint(self, explore: Floats) -> Joint | None:
+        """Return the table that draws whole steps under this exploration, if it is small."""
+        if explore.tobytes() not in self._joints:
+            self._joints[explore.tobytes()] = Joint.of(self.model, explore)
+        return self._joints[explore.tobytes()]
 
     @cached_property
-    def _tables(self) -> _Tables:
+    def tables(self) -> _Tables:
         dynamics = self.model.dynamics
         state, symbol, probability = self.model.first_step
-        ends, outcomes = (
-            np.array([0, len(state)], np.uint32),
-            np.arange(len(state), dtype=np.uint32),
-        )
         return _Tables(
             Alias.of(dynamics.transition),
             Alias.of(dynamics.observation),
             dynamics.reward.T.flatten(),
-            Alias.of(Csr(ends, outcomes, probability)),
+            Alias.single(np.arange(len(state)), probability),
             state,
             symbol,
             np.uint64(len(self.model.states)),
@@ -72,76 +85,87 @@ class ModelSource(Source):
 class _Lanes:
     def __init__(
         self,
-        tables: _Tables,
-        symbols: int,
+        source: ModelSource,
         lanes: int,
         seed: np.random.SeedSequence,
         restart: float,
         horizon: int,
     ) -> None:
-        self._tables, self._symbols, self._horizon = tables, symbols, float(horizon)
-        self._lanes = np.zeros((lanes, 4), np.uint64)
-        self._cursor = np.append(counter_from(seed), np.uint64(0))  # and the lane whose turn it is
-        with np.errstate(divide="ignore"):
-            self._mean_wait = float(1 / np.abs(np.log1p(-restart)))
+        self._source, self._count, self._horizon = source, lanes, horizon
+        self._restart, self._counter = np.uint64(round(restart * 2**32)), counter_from(seed)
+        self._words = np.empty(_BLOCK + lanes, np.uint32)
+        self._words[:lanes] = CUT
+        self._staged = _Staged(*np.zeros((4, lanes), np.uint64), np.zeros(1, np.uint64))
         self._automaton: Automaton | None = None
 
     def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
-        if behaviour.automaton is not self._automaton:
-            self._automaton, self._lanes[:, _NODE] = behaviour.automaton, ROOT
-        actor = behaviour.actor(self._symbols)
-        buffers: Any = np.empty(_BLOCK, np.int32), np.empty(_BLOCK, np.int32), np.empty(_BLOCK)
-        setting = self._tables, actor, self._lanes, self._cursor, self._mean_wait, self._horizon
+        fill = self._filler(behaviour)
+        action, symbol, reward = (
+            np.empty(_BLOCK, np.int32),
+            np.empty(_BLOCK, np.int32),
+            np.empty(_BLOCK),
+        )
         while steps > 0:
-            entries, taken = _fill(*setting, steps, *buffers)
+            entries, taken = fill(Block(action, symbol, reward, self._count, steps))
             steps -= taken
-            action, symbol, reward = (buffer[:entries] for buffer in buffers)
-            yield Block(action, symbol, reward, len(self._lanes), taken)
+            yield Block(action[:entries], symbol[:entries], reward[:entries], self._count, taken)
+
+    def _filler(self, behaviour: Behaviour) -> Callable[[Block], tuple[int, int]]:
+        source, shared = self._source, (self._restart, self._counter)
+        if behaviour.automaton.nodes == 1 and self._horizon == ENDLESS and self._automaton is None:
+            joint = source.joint(behaviour.probabilities[0])
+            if joint is not None:
+                return partial(fill_at_once, joint, *shared, self._words)
+        if behaviour.automaton is not self._automaton:
+            self._automaton, self._staged.node[:] = behaviour.automaton, ROOT
+        actor = behaviour.actor(len(source.observations))
+        return partial(_fill_in_stages, source.tables, actor, *shared, self._horizon, self._staged)
 
 
 @lean_kernel
-def _fill(
+def _fill_in_stages(
     tables: _Tables,
     actor: Actor,
-    lanes: Any,
-    cursor: Any,
-    mean_wait: float,
-    horizon: float,
-    steps: int,
-    actions: Any,
-    symbols: Any,
-    rewards: Any,
+    restart: Any,
+    counter: Any,
+    horizon: int,
+    lanes: _Staged,
+    block: Block,
 ) -> tuple[int, int]:
-    """Fill the buffers, or take `steps` steps. Return the numbers of entries and of steps."""
-    counter, lane, one = cursor[0], cursor[1], np.uint64(1)
-    entry, end = np.uint64(0), np.uint64(min(steps, len(actions)))
-    openings = 0
-    while entry < end:
-        counter, first_bits, second_bits = random_bits(counter)
-        node = lanes[lane, _NODE]
-        if lanes[lane, _STEPS_LEFT] == 0:
-            drawn = draw(tables.start, np.uint64(0), first_bits)
-            state, symbol = (
-                np.uint64(tables.start_state[drawn]),
-                np.int64(tables.start_symbol[drawn]),
+    """Like `fill_at_once`, for any behaviour and model. Each stage is a short loop over lanes."""
+    now, first, filled, taken = counter[0], lanes.turn[0], 0, 0
+    while taken < block.steps and filled < len(block.action):
+        room = min(block.steps - taken, len(block.action) - filled, block.lanes - np.int64(first))
+        end, offset = first + np.uint64(room), np.uint64(filled) - first
+        for lane in range(first, end):
+            now, action_bits, lanes.bits[lane] = random_bits(now)
+            block.action[offset + lane] = choose(actor, lanes.node[lane], action_bits)
+        for lane in range(first, end):
+            line = np.uint32(block.action[offset + lane]) * tables.states + lanes.state[lane]
+            block.reward[offset + lane] = tables.reward[line]
+            lanes.state[lane] = draw(tables.transition, line, lanes.bits[lane])
+        for lane in range(first, end):
+            now, symbol_bits, lanes.bits[lane] = random_bits(now)
+            line = np.uint32(block.action[offset + lane]) * tables.states + lanes.state[lane]
+            block.symbol[offset + lane] = draw(tables.observation, line, symbol_bits)
+        for lane in range(first, end):
+            entry, bits = offset + lane, lanes.bits[lane]
+            if lanes.steps_left[lane] == 0:  # its step was drawn only to spare the loops a branch
+                drawn = draw(tables.start, np.uint64(0), bits)
+                lanes.state[lane], lanes.steps_left[lane] = tables.start_state[drawn], horizon
+                block.action[entry], block.reward[entry] = BEGIN, 0.0
+                block.symbol[entry] = tables.start_symbol[drawn]
+            else:
+                lanes.steps_left[lane] = (lanes.steps_left[lane] - np.uint64(1)) * np.uint64(
+                    bits >= restart
+                )
+                taken += 1
+        for lane in range(first, end):
+            entry = offset + lane
+            lanes.node[lane] = observe(
+                actor, lanes.node[lane], block.action[entry], block.symbol[entry]
             )
-            action, reward = np.int64(BEGIN), 0.0
-            # A geometric length is the same as a chance to restart after each step.
-            wait = -np.log((second_bits + 0.5) * 2.0**-32) * mean_wait
-            lanes[lane, _STEPS_LEFT] = np.uint64(min(wait + 1, horizon))
-            openings += 1
-            end = np.uint64(min(steps + openings, len(actions)))
-        else:
-            counter, third_bits, _ = random_bits(counter)
-            chosen = choose(actor, node, third_bits)
-            line = chosen * tables.states + lanes[lane, _STATE]
-            state = draw(tables.transition, line, first_bits)
-            symbol = np.int64(draw(tables.observation, chosen * tables.states + state, second_bits))
-            action, reward = np.int64(chosen), tables.reward[line]
-            lanes[lane, _STEPS_LEFT] -= one
-        lanes[lane, _STATE], lanes[lane, _NODE] = state, observe(actor, node, action, symbol)
-        actions[entry], symbols[entry], rewards[entry] = action, symbol, reward
-        entry += one
-        lane = np.uint64(0) if lane + one == np.uint64(len(lanes)) else lane + one
-    cursor[0], cursor[1] = counter, lane
-    return np.int64(entry), np.int64(entry) - openings  # type: ignore[return-value]
+        filled += room
+        first = np.uint64(0) if end == np.uint64(block.lanes) else end
+    counter[0], lanes.turn[0] = now, first
+    return filled, taken

@@ -52,6 +52,7 @@ def learn(
     limits: dict[str, float] | None = None,
     out: PathLike | None = None,
     report: PathLike | None = None,
+    curve: bool = False,
     progress: bool = False,
     **reading: Any,
 ) -> Learned:
@@ -119,7 +120,7 @@ def learn(
             executor=workers,
             limits=allowed,
             watch=Watch(seconds, budget),
-            curve=Curve(wanted=report is not None),
+            curve=Curve(wanted=curve or report is not None),
         )
         with job.watch.deferring_ctrl_c(), showing_progress(job.watch, "learning", progress):
             table = _learn(

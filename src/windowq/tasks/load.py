@@ -27,7 +27,7 @@ def load(source: Any, **options: Any) -> Any:
 
     SOURCE is a model file, a log file, `example:NAME`, `gym:ID`, `file.py:name`, or an object.
     """
-    found, options = _resolve(source, options)
+    found, options = resolve(source, options)
     if _kind(found) in ("model", "simulator") and not options.keys() - {"limits"}:
         return found
     return _open(found, options)
@@ -35,7 +35,7 @@ def load(source: Any, **options: Any) -> Any:
 
 def load_model(source: Any, **options: Any) -> Model:
     """Like `load`, for the tasks that need a model."""
-    found, options = _resolve(source, options)
+    found, options = resolve(source, options)
     if not isinstance(found, Model | ModelSource):
         raise WindowqError(f"this needs a model, not a {_kind(found)}; try `learn`")
     return _open(found, options).model  # type: ignore[return-value]
@@ -44,7 +44,7 @@ def load_model(source: Any, **options: Any) -> Model:
 @contextmanager
 def open_source(source: Any, **options: Any) -> Iterator[Source]:
     """Open SOURCE for a task. `seed`, `limits` and `codec` go to the kinds that take them."""
-    opened = _open(*_resolve(source, options))
+    opened = _open(*resolve(source, options))
     try:
         yield opened
     finally:
@@ -69,7 +69,7 @@ def users_object(reference: str) -> Any:
     return names[name]
 
 
-def _resolve(source: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def resolve(source: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Build what a name stands for, and return the options that are left."""
     options = {name: value for name, value in options.items() if value is not None}
     options["limits"] = Limits.of(options.get("limits"))

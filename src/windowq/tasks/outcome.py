@@ -40,6 +40,7 @@ class Solved(Evaluation):
     """A policy with its true value. `predicted` is only what its own table claims."""
 
     policy: Policy = python_only()
+    name: str
     rows: int
     predicted: float
     random_value: float | None = None
@@ -151,6 +152,7 @@ class Ending:
             policy.save(self.out)
         result = kind(
             policy=policy,
+            name=job.source.name,
             rows=policy.rows,
             predicted=table.predicted(policy),
             discount=job.discount,
