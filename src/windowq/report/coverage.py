@@ -1,0 +1,46 @@
+"""How evenly the data cover a table."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from windowq.core.arrays import Floats
+from windowq.core.policy import Policy
+from windowq.report.style import MARKED, TRUE, axes_or_new, dress, legend_above
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 200
+_BULK = 0.9
+
+
+def plot_coverage(policy: Policy, ax: "Axes | None" = None) -> "Axes":
+    """Plot the visits to each row, most visited first. Rows far down the tail are unreliable."""
+    ax, visits = axes_or_new(ax), np.sort(row_visits(policy)[policy.learned])[::-1]
+    counted = are_counts(visits)
+    shown = visits if counted else visits / visits.sum()
+    ends = np.unique(np.linspace(0, len(visits), _MOST_POINTS + 1).round().astype(int))
+    heights = shown[ends[:-1]]
+    floor = shown[-1] / 2
+    ax.stairs(heights, ends, baseline=floor, fill=True, color=TRUE, alpha=0.15)
+    ax.stairs(heights, ends, baseline=None, color=TRUE, linewidth=2)
+    bulk = int(np.searchsorted(visits.cumsum(), _BULK * visits.sum())) + 1
+    share = f"{bulk:,} of {len(visits):,} rows take {_BULK:.0%} of the visits"
+    ax.axvline(bulk, color=MARKED, linestyle="--", label=share)
+    ax.set(yscale="log", ylim=(floor, 2 * shown[0]))
+    ax.locator_params(axis="x", integer=True, nbins=6)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    dress(ax, "rows, most visited first", "visits" if counted else "share of visits")
+    legend_above(ax)
+    return ax
+
+
+def row_visits(policy: Policy) -> Floats:
+    """Return each row's own visits. A fallback row only pools those of others."""
+    return np.where(policy.learned, policy.visits.sum(axis=1), 0.0)
+
+
+def are_counts(visits: Floats) -> bool:
+    """Whether visits were counted, rather than weighted or computed from a model."""
+    return bool(visits.sum() > 1 and (visits == visits.round()).all())

@@ -1,0 +1,146 @@
+"""Plots of value: against the size of the table, against effort, and beside the optimum.
+
+Each draws on the axes that it is given, or on a new figure, and returns the axes.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from windowq.core.errors import WindowqError
+from windowq.core.objective import sign_of
+from windowq.core.results import figure
+from windowq.report.findings import Framed, Measured, Run, Sweep
+from windowq.report.style import (
+    CLAIMED,
+    INK,
+    MARKED,
+    MUTED,
+    OPTIMAL,
+    TRUE,
+    axes_or_new,
+    dress,
+    legend_above,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_AXIS_NAMES = {"window": "window", "cells": "cells in each dimension"}
+_MOST_TICKS = 16
+
+
+def plot_sweep(sweep: Sweep, ax: "Axes | None" = None) -> "Axes":
+    """Plot each setting's true and predicted value, beside the bounds on the optimum."""
+    ax, sizes = axes_or_new(ax), [each.size for each in sweep.results]
+    _draw_values(ax, sizes, sweep.results, sweep)
+    for each in sweep.results:
+        if len(each.values) > 1:
+            ax.plot([each.size] * len(each.values), each.values, ".", color=TRUE, alpha=0.3)
+        if each.size == sweep.recommended and each.value is not None:
+            ring: dict[str, Any] = {"mfc": "none", "markersize": 13, "markeredgewidth": 2}
+            ax.plot(each.size, each.value, "o", color=MARKED, label="recommended", **ring)
+    _size_axis(ax, sweep, sizes)
+    dress(ax, _AXIS_NAMES[sweep.axis], _value_name(sweep))
+    legend_above(ax)
+    return ax
+
+
+def plot_loss(sweep: Sweep, ax: "Axes | None" = None, *, optimum: float | None = None) -> "Axes":
+    """Plot each setting's distance from `optimum`, or else from the sweep's far bound on it.
+
+    With k cells in each of d dimensions, Theorem 4's rate (1/n)^(1/d) is the line 1/k.
+    """
+    sign = sign_of(sweep.sense)
+    if optimum is None and sweep.optimum is not None:
+        optimum = sweep.optimum[sign > 0]
+    if optimum is None or sweep.recommended is None:
+        raise WindowqError("a loss needs true values and the optimum: pass optimum=")
+    ax, sizes = axes_or_new(ax), np.array([each.size for each in sweep.results])
+    loss = sign * (optimum - np.array([each.value for each in sweep.results], float))
+    errors = [each.stderr or 0.0 for each in sweep.results]
+    ax.errorbar(sizes, loss, errors, fmt="o-", color=TRUE, capsize=3, label="measured loss")
+    if sweep.axis == "cells" and loss[0] > 0:
+        ax.plot(sizes, loss[0] * sizes[0] / sizes, "--", color=CLAIMED, label="(1/n)^(1/d)")
+    if (loss > 0).all():  # noise can put a sampled value past the optimum
+        ax.set_yscale("log")
+    _size_axis(ax, sweep, sizes.tolist())
+    dress(ax, _AXIS_NAMES[sweep.axis], "loss")
+    legend_above(ax)
+    return ax
+
+
+def plot_curve(run: Run, ax: "Axes | None" = None) -> "Axes":
+    """Plot the true and predicted value of the table as it was during the run."""
+    if not run.curve:
+        raise WindowqError("this run kept no learning curve: pass curve=True to learn")
+    efforts, points = [each.effort for each in run.curve], list[Measured](run.curve)
+    steps = getattr(run, "steps", None)
+    if steps is not None and steps > efforts[-1]:
+        efforts, points = [*efforts, steps], [*points, run]
+    ax = axes_or_new(ax)
+    _draw_values(ax, efforts, points, run)
+    ax.set_xscale("log")
+    dress(ax, "rounds" if steps is None else "steps", _value_name(run))
+    legend_above(ax)
+    return ax
+
+
+def plot_value(run: Run, ax: "Axes | None" = None) -> "Axes":
+    """Plot one policy's value on a line with its own claim, random play and the optimum."""
+    ax = axes_or_new(ax, (7.0, 2.0))
+    lines = {
+        "optimum": (run.optimum, OPTIMAL),
+        "this policy": (None if run.value is None else (run.value,), TRUE),
+        "its own claim": ((run.predicted,), CLAIMED),
+        "random play": (None if run.random_value is None else (run.random_value,), MUTED),
+    }
+    shown = {name: (ends, colour) for name, (ends, colour) in lines.items() if ends is not None}
+    for height, (name, (ends, colour)) in enumerate(shown.items()):
+        stderr = run.stderr or 0.0 if name == "this policy" else 0.0
+        face = "white" if colour == CLAIMED else colour
+        ax.plot(ends, [height] * len(ends), "-", color=colour, linewidth=7, alpha=0.35)
+        ax.errorbar(
+            ends, [height] * len(ends), xerr=stderr or None, fmt="o", color=colour, mfc=face
+        )
+        text = " to ".join(figure(end, stderr) for end in ends)
+        beside = ax.get_yaxis_transform()
+        ax.text(1.02, height, text, transform=beside, verticalalignment="center", color=INK)
+    dress(ax, _value_name(run), "")
+    ax.set_yticks(range(len(shown)), list(shown))
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0, labelcolor=INK)
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def _draw_values(ax: "Axes", at: Sequence[int], points: Sequence[Measured], frame: Framed) -> None:
+    """Random play is left out: it is often so poor that it would flatten the rest."""
+    values = np.array([each.value for each in points], float)
+    if not np.isnan(values).all():
+        ax.plot(at, values, "o-", color=TRUE, linewidth=2, zorder=3, label="true value")
+        errors = [each.stderr or 0.0 for each in points]
+        if any(errors):
+            ax.errorbar(at, values, errors, fmt="none", color=TRUE, capsize=3)
+    claims = [each.predicted for each in points]
+    ax.plot(at, claims, "o--", color=CLAIMED, mfc="white", ms=5, label="the table's own claim")
+    if frame.optimum is not None:
+        # The outline keeps the band visible when its bounds meet.
+        fill = (OPTIMAL, 0.15)
+        ax.axhspan(*frame.optimum, facecolor=fill, edgecolor=OPTIMAL, label="optimum")
+        ax.use_sticky_edges = False
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.margins(y=0.08)
+
+
+def _size_axis(ax: "Axes", sweep: Sweep, sizes: list[int]) -> None:
+    if sweep.axis == "cells":
+        ax.set_xscale("log")
+        ax.set_xticks([], minor=True)
+    ticks = sizes[:: -(-len(sizes) // _MOST_TICKS)]
+    ax.set_xticks(ticks, [str(size) for size in ticks])
+
+
+def _value_name(result: Framed) -> str:
+    return "discounted reward" if result.sense == "reward" else "discounted cost (lower is better)"

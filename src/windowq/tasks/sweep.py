@@ -1,0 +1,166 @@
+"""`sweep`: how much memory, or how many cells, is enough."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from windowq.core.errors import Interrupted, LimitError, SourceError, WindowqError, import_extra
+from windowq.core.files import PathLike
+from windowq.core.limits import DEFAULT_MAX_ROWS, Limits
+from windowq.core.objective import choose_discount
+from windowq.sources.source import Source
+from windowq.tasks import options
+from windowq.tasks.learn import learn
+from windowq.tasks.load import open_source, resolve
+from windowq.tasks.outcome import BOUND_SECONDS, Ending
+from windowq.tasks.solve import solve
+from windowq.tasks.sweep_result import Swept
+from windowq.tasks.sweep_runs import Runs
+from windowq.tasks.workers import choose_executor
+
+_WINDOWS, _SEEDS = "0..5", 3
+_MOST_SETTINGS = _MOST_SEEDS = 1_000
+
+
+def sweep(
+    source: Any,
+    *,
+    windows: str | int | Iterable[int] | None = None,
+    cells: str | int | Iterable[int] | None = None,
+    seeds: int | None = None,
+    exact: bool = False,
+    tolerance: float | None = None,
+    window: int | None = None,
+    no_actions: bool = False,
+    explore: str | Sequence[float] | None = None,
+    method: str | None = None,
+    rate: str | float | None = None,
+    restart: float | None = None,
+    steps: float | None = None,
+    seed: int = 0,
+    discount: float | None = None,
+    episodes: int | None = None,
+    bound_seconds: float = BOUND_SECONDS,
+    report: PathLike | None = None,
+    max_rows: float = DEFAULT_MAX_ROWS,
+    threads: int | None = None,
+    processes: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    limits: dict[str, float] | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> Swept:
+    """Compare windows, or `cells` in each dimension, and recommend the smallest that is enough.
+
+    Each setting is a `learn` for each of `seeds` seeds from `seed` on, or one `solve` if `exact`.
+    If a limit refuses a setting, the smaller ones are returned. After Ctrl-C, or a failure of the
+    source, the exception carries the finished ones as `.result`.
+
+    >>> sweep("example:tiger", windows="0..4", exact=True, bound_seconds=0).recommended
+    3
+    """
+    ending = Ending(None, report, None, options.number(bound_seconds, "--bound-seconds"))
+    tolerance = None if tolerance is None else options.number(tolerance, "--tolerance")
+    seed, allowed = options.whole(seed, "--seed", 0), Limits.of(limits)
+    sizes, window = _choose_sizes(windows, cells, window, reading.get("bins"))
+    threads = options.choose_threads(threads)
+    sampling = {"method": method, "rate": rate, "steps": steps, "episodes": episodes}
+    for name, value in (sampling | {"cells": cells, "seeds": seeds}).items():
+        if exact and value is not None:
+            raise WindowqError(f"--exact solves a model without sampling: drop --{name}")
+
+    found, reading = resolve(source, reading | {"seed": seed, "limits": allowed})
+    with ExitStack() as stack:
+        if cells is None:
+            sources = dict.fromkeys(sizes, stack.enter_context(open_source(found, **reading)))
+        else:
+            sources = {n: stack.enter_context(open_source(found, bins=n, **reading)) for n in sizes}
+        first = sources[sizes[0]]
+        task = partial(
+            solve if exact else partial(learn, **sampling),
+            no_actions=no_actions,
+            explore=options.UNIFORM if explore is None and not first.recorded else explore,
+            restart=restart,
+            discount=choose_discount(discount, first.discount),
+            max_rows=max_rows,
+            limits=allowed,
+            bound_seconds=0,
+        )
+        runs = Runs(task, sources, window, _choose_seeds(seeds, seed, first, exact), exact)
+        with choose_executor(executor, scheduler, processes) as workers:
+            finished, failure = runs.all(threads, workers, progress)
+        if failure is not None and not finished:
+            raise failure
+        result = Swept.of(finished, tolerance, first, runs.seeds)
+        try:
+            if failure is not None:
+                stopped = f"at {result.axis} {sizes[len(finished)]}: {failure}"
+                result = replace(result, stopped=stopped)
+                if not isinstance(failure, LimitError):
+                    raise failure
+            result = result.bounded(first.model, ending.bound_seconds, threads)
+            if report and result.recommended is not None and not exact:
+                # Run again, so that measuring a learning curve is in none of the timings.
+                chosen = runs.one(result.recommended, seed, threads=threads, curve=True)
+                result = replace(result, chosen=replace(chosen, optimum=result.optimum))
+        except (SourceError, KeyboardInterrupt) as error:
+            failure = error if isinstance(error, SourceError) else Interrupted("interrupted")
+            failure.result = replace(result, seconds=time.perf_counter() - ending.began)
+            raise failure from error.__cause__
+    result = replace(result, seconds=time.perf_counter() - ending.began)
+    if report:
+        import_extra("windowq.report.page", "plot").write_page(result, report)
+        result.saved.append(str(report))
+    return result
+
+
+def _choose_sizes(windows: Any, cells: Any, window: Any, bins: Any) -> tuple[list[int], int | None]:
+    """Return the sizes to compare, and the window that they share if they are cells."""
+    if cells is None:
+        if window is not None:
+            raise WindowqError("--window fixes the window of --cells; compare them with --windows")
+        return _sizes(_WINDOWS if windows is None else windows, "--windows", 0), None
+    if windows is not None:
+        raise WindowqError("compare either --windows or --cells; --window N goes with --cells")
+    if bins is not None:
+        raise WindowqError("--cells chooses the bins: drop --bins")
+    return _sizes(cells, "--cells", 1), options.whole(window or 0, "--window", 0)
+
+
+def _sizes(given: Any, option: str, least: int) -> list[int]:
+    """Read numbers and inclusive ranges, and sort them.
+
+    >>> _sizes("8, 0..2", "--windows", 0)
+    [0, 1, 2, 8]
+    """
+    parts = given.split(",") if isinstance(given, str) else given
+    sizes: list[int] = []
+    for part in parts if isinstance(parts, Iterable) else [parts]:
+        ends = [options.whole(end, f"each of {option}", least) for end in str(part).split("..", 1)]
+        if ends[0] > ends[-1]:
+            raise WindowqError(f"{option} {part} is empty: put the smaller number first")
+        sizes += islice(range(ends[0], ends[-1] + 1), _MOST_SETTINGS + 1)
+        if len(sizes) > _MOST_SETTINGS:
+            raise LimitError(f"{option} is past the fixed limit of {_MOST_SETTINGS:,} settings")
+    if not sizes:
+        raise WindowqError(f"{option} is empty")
+    return sorted(set(sizes))
+
+
+def _choose_seeds(count: Any, first: int, source: Source, exact: bool) -> range:
+    if exact and source.model is None:
+        raise WindowqError("--exact needs a model; without it, sweep learns from samples")
+    if source.recorded and count is not None:
+        raise WindowqError("a log takes no --seeds: its steps are the same every time")
+    if count is None:
+        count = 1 if exact or source.recorded else _SEEDS
+    count = options.whole(count, "--seeds")
+    if count > _MOST_SEEDS:
+        raise LimitError(f"--seeds {count:,} is past the fixed limit of {_MOST_SEEDS:,}")
+    return range(first, first + count)

@@ -1,0 +1,193 @@
+"""What `sweep` returns, and how it picks the setting to recommend."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean, stdev
+from typing import Any
+
+from windowq.core.model import Model
+from windowq.core.objective import Sense, sign_of
+from windowq.core.policy import Policy
+from windowq.core.results import Result, figure, python_only
+from windowq.sources.source import Source
+from windowq.tasks.outcome import Learned, Solved, fact_lines, settings_text
+
+_SHARE_OF_LEAD = 0.005  # the default tolerance, as a share of the best's lead over random play
+_ROUNDING = 1e-9  # of the best value: closer than this, two values are a tie
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Trial(Result):
+    """One setting's figures, averaged over its seeds. Read them by attribute or by key."""
+
+    window: int
+    cells: int | None  # in each dimension
+    value: float | None  # None for a log
+    stderr: float | None
+    values: list[float]  # one for each seed
+    predicted: float
+    rows: int
+    thin: float | None  # the share of thinly visited rows, if they were sampled
+    seconds: float  # for one run
+
+    @classmethod
+    def of(cls, runs: Sequence[Solved], cells: int | None) -> "Trial":
+        values = [run.value for run in runs if run.value is not None]
+        thin = [run.thin for run in runs if isinstance(run, Learned)]
+        # Seeds' spread includes the error of evaluation, but a few seeds can agree by chance.
+        evaluation = math.hypot(*(run.stderr or 0.0 for run in runs)) / len(runs)
+        spread = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+        return cls(
+            window=runs[0].settings["window"],
+            cells=cells,
+            value=fmean(values) if values else None,
+            stderr=max(spread, evaluation) if values else None,
+            values=values,
+            predicted=fmean(run.predicted for run in runs),
+            rows=round(fmean(run.rows for run in runs)),
+            thin=fmean(thin) if thin else None,
+            seconds=fmean(run.seconds for run in runs),
+        )
+
+    @property
+    def size(self) -> int:
+        """The number that the sweep varies."""
+        return self.window if self.cells is None else self.cells
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    def keys(self) -> list[str]:
+        return list(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"Trial({self.to_dict()})"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Swept(Result):
+    """Every setting's figures, and the smallest whose true value is near the best."""
+
+    results: list[Trial]
+    recommended: int | None = None  # None for a log, which gives no true value
+    tolerance: float | None = None
+    optimum: tuple[float, float] | None = None
+    random_value: float | None
+    stopped: str | None = None  # why the larger settings are missing
+    name: str
+    sense: Sense
+    seconds: float = 0.0
+    settings: dict[str, Any]
+    source: dict[str, Any]
+    saved: list[str] = field(default_factory=list)
+    chosen: Solved | None = python_only(default=None)  # the recommended setting's first run
+
+    @classmethod
+    def of(
+        cls,
+        finished: Sequence[tuple[Trial, Solved]],
+        tolerance: float | None,
+        source: Source,
+        seeds: range,
+    ) -> "Swept":
+        trial, run = finished[0]
+        settings = run.settings | ({"seeds": len(seeds)} if "seed" in run.settings else {})
+        if trial.cells is None:
+            del settings["window"]
+        swept = cls(
+            results=[trial for trial, _ in finished],
+            random_value=run.random_value,
+            name=source.name,
+            sense=source.sense,
+            settings=settings,
+            source=source.facts() if trial.cells is None else {},
+        )
+        sign = sign_of(source.sense)
+        scored = [(sign * t.value, t, run) for t, run in finished if t.value is not None]
+        if not scored:
+            return swept
+        best, leader, _ = max(scored, key=lambda each: each[0])
+        if tolerance is None:
+            lead = abs(best - sign * (swept.random_value or 0.0))
+            tolerance = max(_SHARE_OF_LEAD * lead, 2 * (leader.stderr or 0.0))
+        enough = best - tolerance - _ROUNDING * abs(best)
+        _, trial, run = next(each for each in scored if each[0] >= enough)
+        return replace(swept, recommended=trial.size, tolerance=tolerance, chosen=run)
+
+    def bounded(self, model: Model | None, seconds: float, threads: int) -> "Swept":
+        """Add bounds on the optimum, if there is a model and time for them."""
+        if model is None or seconds == 0:
+            return self
+        from windowq.exact.optimum.search import bound_optimum  # slow to import
+
+        found = bound_optimum(model, self.settings["discount"], seconds=seconds, threads=threads)
+        low, high = sorted((model.sign * found.low + 0.0, model.sign * found.high + 0.0))
+        return replace(self, optimum=(low, high))
+
+    @property
+    def axis(self) -> str:
+        """What the sweep varies."""
+        return "window" if self.results[0].cells is None else "cells"
+
+    @property
+    def policy(self) -> Policy | None:
+        """The recommended setting's policy, from the first seed."""
+        return None if self.chosen is None else self.chosen.policy
+
+    def columns(self) -> dict[str, list[str]]:
+        """Return the results as text under headings, without the columns that do not apply."""
+        trials, value = self.results, "value" if self.sense == "reward" else "cost"
+        columns = {
+            self.axis: [str(each.size) for each in trials],
+            value: _aligned([each.value for each in trials if each.value is not None]),
+            "±": [f"{each.stderr or 0:.2g}" for each in trials if any(t.stderr for t in trials)],
+            "predicted": _aligned([each.predicted for each in trials]),
+            "rows": [f"{each.rows:,}" for each in trials],
+            "thin": [f"{each.thin:.0%}" for each in trials if each.thin is not None],
+            "seconds": [f"{each.seconds:.2f}" for each in trials],
+        }
+        return {heading: cells for heading, cells in columns.items() if cells}
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        if self.recommended is None:
+            yield (
+                "recommended",
+                "none: a log cannot try a policy, and predicted is only each table's own claim.\n"
+                "`check --window N` tests a window on the log, and `learn` chooses a memory",
+            )
+        else:
+            yield (
+                "recommended",
+                f"{self.axis} {self.recommended}, the smallest within {self.tolerance:.3g} of the "
+                "best here (see --tolerance)",
+            )
+        if self.stopped:
+            yield "stopped", self.stopped
+        if self.optimum is not None:
+            yield "optimum", "from {} to {}".format(*map(figure, self.optimum))
+        if self.random_value is not None:
+            yield "at random", figure(self.random_value)
+        yield from fact_lines(self.source)
+        yield "settings", settings_text(self.settings)
+        yield "time", f"{self.seconds:.3g} s"
+        if self.saved:
+            yield "saved", ", ".join(self.saved)
+
+    def __repr__(self) -> str:
+        columns = [[heading, *cells] for heading, cells in self.columns().items()]
+        padded = [[cell.rjust(max(map(len, each))) for cell in each] for each in columns]
+        marks = ["", *("  <" * (each.size == self.recommended) for each in self.results)]
+        lines = ["  ".join(cells) + mark for *cells, mark in zip(*padded, marks, strict=True)]
+        return "\n".join([*lines, "", super().__repr__()])
+
+
+def _aligned(values: list[float]) -> list[str]:
+    """Give every value the decimals that show the largest to six digits.
+
+    >>> _aligned([-20.0, 0.5])
+    ['-20.0000', '0.5000']
+    """
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0) or 1
+    decimals = max(5 - math.floor(math.log10(largest)), 0)
+    return [f"{value:.{decimals}f}" for value in values]

@@ -1,0 +1,95 @@
+"""Taking a sweep's runs: one for each size and seed, here or on an executor."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+from windowq.core.errors import Interrupted, LimitError, SourceError
+from windowq.core.steps import Block
+from windowq.kernels.jit import clock
+from windowq.learning.shards import run_shards
+from windowq.learning.watch import Watch
+from windowq.sources.behaviour import Behaviour
+from windowq.sources.source import Source, Stream
+from windowq.tasks.outcome import Solved
+from windowq.tasks.progress import showing_progress
+from windowq.tasks.sweep_result import Trial
+
+
+@dataclass(frozen=True)
+class Runs:
+    """`learn` or `solve` with its options, and the source for each size."""
+
+    task: Callable[..., Solved]
+    sources: dict[int, Source]
+    window: int | None  # the window, if sizes are cells
+    seeds: range
+    exact: bool
+
+    def all(
+        self, threads: int, executor: Executor | None, progress: bool
+    ) -> tuple[list[tuple[Trial, Solved]], BaseException | None]:
+        """Return each finished size with its first run, and whatever stopped the next size."""
+        source, shards = next(iter(self.sources.values())), list(product(self.sources, self.seeds))
+        executor = executor if source.portable else None
+        # The longest exact window outweighs all the others, in time and in memory.
+        abreast = min(threads, len(shards)) if source.compiled and not self.exact else 1
+        work = partial(self._shard, 1 if executor else threads // abreast)
+        watch, finished, runs = Watch(), [], []
+        try:
+            with showing_progress(watch, "sweeping", progress):
+                for done, run in enumerate(run_shards(work, shards, watch, abreast, executor)):
+                    watch.show((done + 1) / len(shards))
+                    runs.append(run)
+                    if len(runs) == len(self.seeds):
+                        cells = None if self.window is None else shards[done][0]
+                        finished.append((Trial.of(runs, cells), runs[0]))
+                        runs = []
+        except (LimitError, SourceError, KeyboardInterrupt) as error:
+            watch.fail(error)
+            vars(error).pop("result", None)  # half a run is not a sweep's result
+            interrupted = isinstance(error, KeyboardInterrupt)
+            return finished, Interrupted("interrupted") if interrupted else error
+        return finished, None
+
+    def one(self, size: int, seed: int, watch: Watch | None = None, **options: Any) -> Solved:
+        """Take one run. It is timed without compiling, which would only slow the first."""
+        source, began = self.sources[size], clock()
+        if watch is not None and not self.exact:
+            source = _Watched(source, watch)
+        window = size if self.window is None else self.window
+        run = self.task(source, window=window, seed=seed, **options)
+        return replace(run, seconds=clock() - began)
+
+    def _shard(self, threads: int, watch: Watch, shard: tuple[int, int]) -> Solved:
+        return self.one(*shard, watch, threads=threads)
+
+
+class _Watched(Source):
+    """A source that stops with the sweep. Only the main thread hears Ctrl-C for itself."""
+
+    def __init__(self, source: Source, watch: Watch) -> None:
+        for name in {*Source.__annotations__, "compiled", "recorded", "portable"}:
+            setattr(self, name, getattr(source, name))
+        self._source, self._watch = source, watch
+
+    def open(self, *arguments: Any, **options: Any) -> Stream:
+        return _WatchedStream(self._source.open(*arguments, **options), self._watch)
+
+    def facts(self) -> dict[str, Any]:
+        return self._source.facts()
+
+
+@dataclass(frozen=True)
+class _WatchedStream:
+    stream: Stream
+    watch: Watch
+
+    def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
+        for block in self.stream.blocks(behaviour, steps):
+            if self.watch.over:
+                raise Interrupted("interrupted")
+            yield block
