@@ -8,7 +8,7 @@ from windowq.core.arrays import Ints, grown
 from windowq.core.automaton import pack, unpack
 from windowq.core.steps import ANY, UNSEEN
 from windowq.kernels.automata import advance
-from windowq.kernels.intrinsics import folded_product
+from windowq.kernels.intrinsics import IN_CACHE, folded_product, prefetch
 from windowq.kernels.jit import inline, lean_kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -166,12 +166,16 @@ def letter_at(path: Path, entry: Any) -> tuple[Any, Any, Any]:
 @inline
 def follow_known(edges: Edges, path: Path, start: int) -> Any:
     """Follow entries from `start`, and return the first whose edge is not in the table."""
-    # With `direct` a constant, each call compiles to a loop of its own.
-    return _follow(edges, path, start, True) if edges.direct else _follow(edges, path, start, False)
+    # With its last arguments constant, each call compiles to a loop of its own.
+    if not edges.direct:
+        return _follow(edges, path, start, False, False)
+    if edges.size[0] < IN_CACHE:
+        return _follow(edges, path, start, True, False)
+    return _follow(edges, path, start, True, True)
 
 
 @inline
-def _follow(edges: Edges, path: Path, start: int, direct: bool) -> Any:
+def _follow(edges: Edges, path: Path, start: int, direct: bool, far: bool) -> Any:
     lanes = np.uint64(len(path.node) - len(path.action))
     entry, end = np.uint64(start), np.uint64(len(path.action))
     while entry < end:
@@ -185,6 +189,9 @@ def _follow(edges: Edges, path: Path, start: int, direct: bool) -> Any:
             break
         number, target = number_at(edges, slot), target_at(edges, slot)
         path.edge[entry], path.node[entry + lanes] = number, target
+        if far and entry + lanes < end:
+            node, action, symbol = letter_at(path, entry + lanes)
+            prefetch(edges.slots, _direct_slot(edges, node, action, symbol))
         entry += np.uint64(1)
     return np.int64(entry)
 

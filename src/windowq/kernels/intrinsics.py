@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+IN_CACHE = 400_000  # a table with fewer entries than this gains nothing from prefetching
+
 
 @intrinsic  # type: ignore[untyped-decorator]
 def folded_product(_: Any, left: Any, right: Any) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 from windowq.core.arrays import Floats, Ints, grown
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import END, Block
+from windowq.kernels.edges import Path
+from windowq.kernels.intrinsics import IN_CACHE, prefetch
 from windowq.kernels.jit import lean_kernel
 from windowq.kernels.mdp import NOWHERE, Tally
 from windowq.learning.curve import Curve
@@ -19,6 +21,7 @@ from windowq.learning.tracking import track
 from windowq.learning.watch import Watch
 from windowq.sources.source import ENDLESS, Source
 
+_AHEAD = 48  # entries between a prefetch and its use
 _MOST_SHARDS = 64
 _STEPS_PER_EDGE = 48  # a compiled shard must be long beside the table that it builds and merges
 
@@ -31,10 +34,11 @@ class Counts:
         self.tracker = track(memory, self._actions, self._observations, max_rows)
         self.sums = np.zeros((0, 2))
 
-    def consume(self, block: Block) -> None:
-        edge = self.tracker.follow(block).edge
+    def consume(self, block: Block) -> Path:
+        path = self.tracker.follow(block)
         self.sums = grown(self.sums, len(self.tracker.table))
-        _count(edge, block.reward, self.sums)
+        _count(path.edge, block.reward, self.sums)
+        return path
 
     def tally(self) -> tuple[Tabulated, Tally]:
         """Return the complete memory, and the steps between its rows."""
@@ -133,10 +137,13 @@ def _count_shard(
 
 @lean_kernel
 def _count(edge: Any, reward: Floats, sums: Floats) -> None:
+    cells, far = sums.flat, len(sums) > IN_CACHE
     for entry in range(len(edge)):
-        number, paid = edge[entry], reward[entry]
-        sums[number, 0] += 1.0
-        sums[number, 1] += paid
+        if far and entry + _AHEAD < len(edge):
+            prefetch(sums, np.uint64(2) * edge[entry + _AHEAD])
+        cell, paid = np.uint64(2) * edge[entry], reward[entry]
+        cells[cell] += 1.0
+        cells[cell + np.uint64(1)] += paid
 
 
 @lean_kernel

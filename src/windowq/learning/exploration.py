@@ -53,7 +53,11 @@ class Plan:
         if source.recorded or self.behaviour == DRIFTING or episode == ENDLESS:
             return self.steps
         share = 0 if self.steps == ENDLESS else -(-self.steps // _MOST_SEGMENTS)
-        least = max(_SEGMENT_STEPS[source.compiled], int(_EPISODES_PER_SEGMENT * episode), share)
+        least = max(
+            _SEGMENT_STEPS[source.compiled],
+            int(_EPISODES_PER_SEGMENT * episode * source.lanes),
+            share,
+        )
         return min(least, self.steps)
 
     @property

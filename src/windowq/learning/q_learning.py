@@ -9,6 +9,7 @@ from windowq.core.errors import WindowqError
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import BEGIN, END, Block
 from windowq.kernels.edges import begins
+from windowq.kernels.intrinsics import IN_CACHE, prefetch
 from windowq.kernels.jit import lean_kernel
 from windowq.learning.exploration import Plan
 from windowq.learning.job import Job
@@ -17,6 +18,7 @@ from windowq.learning.tracking import track
 
 _Q, _VISITS = range(2)
 _MOST_UNROLLED = 8
+_AHEAD = np.uint64(24)  # entries between a prefetch and its use
 
 
 class Rate(NamedTuple):
@@ -96,7 +98,12 @@ def _update(
 ) -> None:
     actions, two = np.uint64(len(width) or table.shape[1] - 1), np.uint64(2)
     stride, lanes, cells = two * actions + two, np.uint64(block.lanes), table.flat
-    for entry in range(np.uint64(len(block.action))):
+    entries = np.uint64(len(block.action))
+    prefetched = entries - min(entries, _AHEAD) if table.size > 2 * IN_CACHE else np.uint64(0)
+    for entry in range(entries):
+        if entry < prefetched:
+            prefetch(table, rows[entry + lanes + _AHEAD] * stride)
+            prefetch(table, rows[entry + lanes + _AHEAD] * stride + stride - np.uint64(1))
         row, next_row, action = rows[entry], rows[entry + lanes], np.int64(block.action[entry])
         following = next_row * stride + two
         best = cells[following]

@@ -41,6 +41,7 @@ class Source(ABC):
     codec: "Codec | None" = None  # between raw values and labels, where those differ
     model: "Model | None" = None
     horizon: int | None = None  # the most steps in an episode, if there is a limit
+    lanes = 1  # the episodes that it always runs side by side
     compiled = False  # whether steps are taken without the GIL
     recorded = False  # a log: its steps are given, so it ignores behaviour and seed
     portable = True  # whether another process may take steps in a copy

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from windowq.core.errors import SourceError, import_extra
 from windowq.core.files import PathLike, check_writable
@@ -18,6 +18,9 @@ from windowq.learning.job import Job
 from windowq.learning.tables import Table
 from windowq.sources.behaviour import Behaviour
 from windowq.tasks.evaluate import Evaluation, measure
+
+if TYPE_CHECKING:
+    from windowq.exact.optimum.search import Optimum
 
 BOUND_SECONDS = 1.0
 THIN_VISITS = 30
@@ -138,9 +141,20 @@ class Ending:
             import_extra("windowq.report.page", "plot")
 
     def finish(
-        self, job: Job, table: Table, settings: dict[str, Any], kind: type[Any], **known: Any
+        self,
+        job: Job,
+        table: Table,
+        settings: dict[str, Any],
+        kind: type[Any],
+        *,
+        exact: float | None = None,
+        optimum: "Optimum | None" = None,
+        **known: Any,
     ) -> Any:
-        """Return a result of this `kind`. If the run failed, raise that, with the result on it."""
+        """Return a result of this `kind`. If the run failed, raise that, with the result on it.
+
+        A run that knows its table's `exact` value, or bounds on the `optimum`, passes them on.
+        """
         watch, policy = job.watch, table.policy(job.source, job.discount, settings)
         if watch.failure is not None and policy.rows == 0:
             raise watch.failure
@@ -164,7 +178,7 @@ class Ending:
             **known,
         )
         try:
-            for found in self._assess(job, policy):
+            for found in self._assess(job, policy, exact, optimum):
                 result = replace(result, **found)
         except (SourceError, KeyboardInterrupt) as error:
             watch.failure = watch.failure or (error if isinstance(error, SourceError) else None)
@@ -178,32 +192,41 @@ class Ending:
             result.saved.append(str(self.report))
         return result
 
-    def _assess(self, job: Job, policy: Policy) -> Iterator[dict[str, Any]]:
+    def _assess(
+        self, job: Job, policy: Policy, exact: float | None, known: "Optimum | None"
+    ) -> Iterator[dict[str, Any]]:
         """Yield fields of the result, the most important first, since Ctrl-C may come."""
-        source, model, failed = job.source, job.source.model, job.watch.failure is not None
-        if failed and model is None:
+        source, failed = job.source, job.watch.failure is not None
+        if failed and source.model is None:
             return
-        sign, value = sign_of(source.sense), None
-        if not source.recorded:
+        sign = sign_of(source.sense)
+        if exact is not None:
+            yield {"value": sign * exact + 0.0, "stderr": 0.0, "unseen": 0.0}
+        elif not source.recorded:
             measured = measure(
                 source, policy, job.discount, job.seed, self.episodes, job.threads, job.limits
             )
-            value = measured.value
             yield vars(measured) | {"source": source.facts()}
+            earned = sign * (measured.value or 0.0)
+            exact = None if measured.episodes else earned
+        if not source.recorded:
             yield {"random_value": sign * _random_value(job) + 0.0}
         if failed:
             return
-        if model is not None and value is not None and self.bound_seconds > 0:
+        if source.model is not None and self.bound_seconds > 0:
             from windowq.exact.optimum.search import bound_optimum  # slow to import
 
             found = bound_optimum(
-                model, job.discount, seconds=self.bound_seconds, threads=job.threads
+                source.model, job.discount, seconds=self.bound_seconds, threads=job.threads
             )
+            high = min(found.high, (known or found).high)
             # An exact value is itself a bound on the optimum.
-            low = found.low if measured.episodes else min(max(found.low, sign * value), found.high)
+            low = min(
+                max(found.low, (known or found).low, found.low if exact is None else exact), high
+            )
             yield {
-                "optimum": tuple(sorted((sign * low + 0.0, sign * found.high + 0.0))),
-                "gap": max(found.high - sign * value, 0.0),
+                "optimum": tuple(sorted((sign * low + 0.0, sign * high + 0.0))),
+                "gap": max(high - (earned if exact is None else exact), 0.0),
                 "bound_seconds": self.bound_seconds,
             }
         yield {"curve": [_curve_point(job, *snapshot) for snapshot in job.curve.snapshots]}
