@@ -11,6 +11,14 @@ from .core.user_memory import Memory as Memory
 from .exact.filter import bayes_filter as bayes_filter
 from .exact.filter import invariant_law as invariant_law
 from .formats.model_files import write_model as write_model
+from .report.coverage import plot_coverage as plot_coverage
+from .report.graph_plot import plot_graph as plot_graph
+from .report.page import write_page as write_page
+from .report.policy_map import plot_policy as plot_policy
+from .report.values import plot_curve as plot_curve
+from .report.values import plot_loss as plot_loss
+from .report.values import plot_sweep as plot_sweep
+from .report.values import plot_value as plot_value
 from .tasks.bounds import bounds as bounds
 from .tasks.check import check as check
 from .tasks.evaluate import evaluate as evaluate
