@@ -21,7 +21,7 @@ _MOST_DEFAULT_BINS = 32
 _MOST_GRID_DIMENSIONS = 16  # by default: beyond, even two bins each leave most cells unvisited
 _DEFAULT_POINTS = 256
 _MOST_BINS, _MOST_POINTS, _MOST_CELL_BITS = 1_000_000, 10_000, 4096
-_UNBOUNDED = 1e30  # spaces write "no bound" as the largest float32
+UNBOUNDED = 1e30  # spaces write "no bound" as the largest float32
 _TAIL = 0.01  # the share of a sample that a range leaves to each edge cell
 
 
@@ -87,11 +87,11 @@ class Binning:
         """An end that is neither given nor declared is NaN."""
         ranges, given = np.full((2, total, 2), np.nan)
         if declared is not None:
-            ranges[:dimensions] = _for_each(_pairs(declared, "bounds"), dimensions, "bounds")
+            ranges[:dimensions] = for_each(_pairs(declared, "bounds"), dimensions, "bounds")
         if self.range is not None:
             pairs = _pairs(self.range, "--range")
             covered = total if len(pairs) == total else dimensions
-            given[:covered] = _for_each(pairs, covered, "--range")
+            given[:covered] = for_each(pairs, covered, "--range")
         ranges = np.where(np.isnan(given), ranges, given)
         for axis in np.flatnonzero(ranges[:, 0] > ranges[:, 1])[:1]:
             low, high = ranges[axis]
@@ -117,7 +117,7 @@ class Binning:
             bins = _default_bins(wide, budget)
         else:
             bins = counts(self.bins, "--bins")
-            bins = _for_each(bins * 2 if len(bins) == dimensions < len(wide) else bins, len(wide))
+            bins = for_each(bins * 2 if len(bins) == dimensions < len(wide) else bins, len(wide))
         if sum(bins) > _MOST_BINS or sum(map(math.log2, bins)) > _MOST_CELL_BITS:
             raise LimitError(
                 f"a grid is limited to {_MOST_BINS:,} bins over all dimensions, and to "
@@ -161,10 +161,11 @@ def _pairs(given: Any, option: str) -> list[Any]:
         pairs = np.empty(0)
     if pairs.shape[1:] != (2,):
         raise WindowqError(f"{option} takes LOW:HIGH,.. or (low, high) pairs, not {given!r}")
-    return list(np.where(np.abs(pairs) < _UNBOUNDED, pairs, np.nan))
+    return list(np.where(np.abs(pairs) < UNBOUNDED, pairs, np.nan))
 
 
-def _for_each(values: list[Any], dimensions: int, option: str = "--bins") -> list[Any]:
+def for_each(values: list[Any], dimensions: int, option: str = "--bins") -> list[Any]:
+    """Repeat a single value for every dimension."""
     if len(values) not in (1, dimensions):
         raise WindowqError(
             f"{option} has {len(values)} entries for {dimensions} continuous dimensions; "

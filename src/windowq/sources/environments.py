@@ -1,0 +1,165 @@
+"""A Gymnasium environment as a source."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from windowq.core.binning import Binning
+from windowq.core.codec import Codec
+from windowq.core.errors import WindowqError
+from windowq.core.labels import Label
+from windowq.core.layouts import leaves
+from windowq.sources.python_stream import Lane, PythonSystem
+from windowq.sources.source import Source
+from windowq.sources.spaces import Entries, action_labels, action_values
+from windowq.sources.systems import System, refuse_binning, reset_seed
+
+
+def open_environment(
+    environment: Any,
+    *,
+    seed: int = 0,
+    codec: Codec | None = None,
+    env_arg: dict[str, Any] | None = None,
+    bins: Any = None,
+    range: Any = None,
+    quantiser: Any = None,
+    differences: bool = False,
+    action_bins: Any = None,
+) -> Source:
+    """Open an `Env`, a `VectorEnv` or "gym:ID".
+
+    A saved policy's `codec` replaces the options that say how to quantise, and the pilot run.
+    """
+    source: Any
+    if isinstance(environment, str):
+        source = _Registered(_make(environment, env_arg or {}), environment)
+    elif env_arg:
+        raise WindowqError("--env-arg is for gym:ID; this environment is already made")
+    elif isinstance(environment, VectorEnv):
+        from windowq.sources.vector_environments import VectorSource  # it has kernels to load
+
+        source = VectorSource(environment, _name(environment))
+    elif isinstance(environment, gymnasium.Env):
+        source = _Instance(environment, _name(environment))
+    else:
+        raise WindowqError(f"a {type(environment).__name__} is not a Gymnasium environment")
+    try:
+        binning = Binning(bins, range, quantiser, differences)
+        _read_spaces(source, *source.spaces, codec, binning, action_bins, seed)
+    except BaseException:
+        source.close()
+        raise
+    return source
+
+
+def _read_spaces(
+    source: System,
+    observation_space: Any,
+    action_space: Any,
+    saved: Codec | None,
+    binning: Binning,
+    action_bins: Any,
+    seed: int,
+) -> None:
+    """Give a source its labels and its codec."""
+    action, values = action_values(action_space, action_bins if saved is None else None)
+    if saved is not None and saved.action is not None:
+        if _sizes(saved.action) != _sizes(action):
+            raise WindowqError(f"the policy's actions do not fit {action_space}")
+        action, values = saved.action, saved.action_values
+    source.actions = action_labels(values)
+    acting = Codec(action=action, action_values=() if action is None else values)
+
+    seen = Entries.of(observation_space)
+    binned = binning.asked if saved is None else saved.quantiser is not None
+    if binned and not seen.bounds:
+        seen = Entries.of(observation_space, binned=True)
+    source.values, codec = seen.values, replace(acting, observation=seen.layout)
+    if saved is not None:
+        if saved.dimensions != codec.dimensions:
+            raise WindowqError(
+                f"the policy quantises {saved.dimensions} continuous dimensions, and "
+                f"{source.name} has {codec.dimensions}"
+            )
+        kept = replace(
+            saved, observation=seen.layout, action=action, action_values=acting.action_values
+        )
+        source.read_with(kept if seen.layout or action else None)
+    elif seen.bounds:
+        source.fit(codec, binning, seen.bounds, seed)
+    else:
+        refuse_binning(binning, source.name)
+        source.read_with(codec if seen.layout or action else None)
+
+
+class _Instance(PythonSystem):
+    """The user's own environment: one lane in this process, never copied and never closed."""
+
+    portable = False
+    shares_state = True
+
+    def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
+        self.env, self.name = env, name
+        self.spaces = env.observation_space, env.action_space
+        self.horizon = None if env.spec is None else env.spec.max_episode_steps
+
+    def lane(self, rng: np.random.Generator) -> Lane:
+        env = self.env
+        seeds = [reset_seed(rng)]  # later episodes go on with the generator that this one seeds
+
+        def reset() -> Any:
+            observation, _ = env.reset(seed=seeds.pop() if seeds else None)
+            return observation
+
+        return Lane(reset, self._stepper(env.step, list(self.actions)))
+
+    def _stepper(self, step: Callable[[Any], Any], labels: list[Label]) -> Callable[[int], Any]:
+        if self.codec is not None and self.codec.action is not None:
+            raw = self.codec.raw_action  # made afresh, since an environment may write to it
+            return lambda action: step(raw(labels[action]))
+        return step if labels[0] == 0 else lambda action: step(labels[action])
+
+
+class _Registered(_Instance):
+    """An environment that was made here from its name. Another process makes its own."""
+
+    portable = True
+
+    def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
+        super().__init__(env, name)
+        self._spec = env.spec
+
+    @cached_property
+    def env(self) -> gymnasium.Env[Any, Any]:  # type: ignore[override]
+        assert self._spec is not None
+        return gymnasium.make(self._spec)
+
+    def close(self) -> None:
+        if "env" in vars(self):
+            vars(self).pop("env").close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in super().__getstate__().items() if name != "env"}
+
+
+def _make(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    try:
+        return gymnasium.make(
+            name.removeprefix("gym:"), **{"disable_env_checker": True} | arguments
+        )
+    except Exception as error:
+        raise WindowqError(f"{name} cannot be made: {error}") from error
+
+
+def _name(env: Any) -> str:
+    return type(env.unwrapped).__name__ if env.spec is None else env.spec.id
+
+
+def _sizes(layout: Any) -> list[Any]:
+    return [] if layout is None else [(path, leaf.shape) for path, leaf in leaves(layout)]

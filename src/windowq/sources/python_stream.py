@@ -1,0 +1,164 @@
+"""One lane of steps in the user's Python code, with as little around each step as can be."""
+
+import time
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from windowq.core.automaton import ROOT, Automaton, advance
+from windowq.core.objective import sign_of
+from windowq.core.steps import BEGIN, END, START, Block
+from windowq.sources.behaviour import Behaviour
+from windowq.sources.source import ENDLESS, Stream
+from windowq.sources.systems import System, bad_reward, generators
+
+_FIRST_BLOCK, _LARGEST_BLOCK = 16, 2048
+_SLOW_SECONDS = 0.2  # blocks stop growing here, since Ctrl-C and deadlines wait for them
+_MOST_REMEMBERED = 1 << 19
+
+
+class Lane(NamedTuple):
+    """A system under way. `step` takes an action's index, and answers as Gymnasium does."""
+
+    reset: Callable[[], Any]
+    step: Callable[[int], tuple[Any, Any, Any, Any, Any]]
+
+
+class PythonSystem(System):
+    """A system that is stepped by one Python call at a time."""
+
+    shares_state = False
+    _actor: "_Actor | None" = None
+
+    @abstractmethod
+    def lane(self, rng: np.random.Generator) -> Lane:
+        """Return a lane whose randomness comes from `rng`."""
+
+    def open(
+        self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
+    ) -> Stream:
+        return _PythonStream(self, seed, restart, horizon)
+
+    def actor(self, behaviour: Behaviour) -> "_Actor":
+        """Convert a behaviour, keeping what the last one shares with it."""
+        last = self._actor
+        if last is None or last.behaviour is not behaviour:
+            same = last is not None and last.behaviour.automaton is behaviour.automaton
+            totals = behaviour.probabilities.cumsum(axis=1)
+            cumulative = (totals / totals[:, -1:]).ravel().data
+            successor = last.successor if last and same else _Successors(behaviour.automaton)
+            self._actor = last = _Actor(behaviour, cumulative, successor)
+        return last
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"driver": None, "_actor": None}
+
+
+class _Successors(dict[tuple[int, int, int], int]):
+    """`advance`, remembered by (node, action, symbol)."""
+
+    def __init__(self, automaton: Automaton) -> None:
+        # Memory views give Python's own integers, several times faster than arrays give NumPy's.
+        views: Any = [np.ascontiguousarray(part).data for part in automaton[:-1]]
+        self._automaton = Automaton._make([*views, automaton.keeps_actions])
+
+    def __missing__(self, letter: tuple[int, int, int]) -> int:
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+        self[letter] = node = advance(self._automaton, *letter)
+        return node
+
+
+class _Actor(NamedTuple):
+    behaviour: Behaviour
+    cumulative: Any  # of the probabilities, by node * actions + action
+    successor: _Successors
+
+
+class Pace:
+    """The size of the next block. It starts small, since a stream may be abandoned early."""
+
+    def __init__(self, lanes: int = 1) -> None:
+        self._size, self._largest = _FIRST_BLOCK * lanes // 2, _LARGEST_BLOCK * min(lanes, 16)
+        self._last = time.perf_counter()
+
+    def next(self) -> int:
+        before, self._last = self._last, time.perf_counter()
+        slow = self._last - before > _SLOW_SECONDS
+        self._size = max(self._size // 2, 1) if slow else min(2 * self._size, self._largest)
+        return self._size
+
+
+class _PythonStream:
+    def __init__(
+        self, source: PythonSystem, seed: np.random.SeedSequence, restart: float, horizon: int
+    ) -> None:
+        self._source, self._seed, self._restart, self._horizon = source, seed, restart, horizon
+        self._world, self._choices, self._restarts = generators(seed, 3)
+        self._lane: Lane | None = None
+        self._automaton: Automaton | None = None
+        self._node, self._left = ROOT, 0  # and the steps until the episode is cut off
+        self._seen: list[float] = []
+        self._read = source.reader(self._seen)
+        self._pace = Pace()
+
+    def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
+        source = self._source
+        if behaviour.automaton is not self._automaton:
+            self._automaton, self._node = behaviour.automaton, ROOT
+        actor, sign = source.actor(behaviour), sign_of(source.sense)
+        while steps > 0:
+            draws = self._choices.random(min(self._pace.next(), steps)).tolist()
+            steps -= len(draws)
+            entries: list[float] = []
+            failure = None
+            try:
+                self._fill(actor, draws, entries)
+            except (Exception, KeyboardInterrupt) as error:
+                failure, self._lane = error, None
+            source.note(self._seen, self._seed)
+            self._seen.clear()
+            action, symbol, reward = np.array(entries, np.float64).reshape(-1, 3).T
+            yield from source.deliver(Block.of(action, symbol, sign * reward + 0.0), failure)
+
+    def _fill(self, actor: _Actor, draws: list[float], entries: list[float]) -> None:
+        """Take a step for each uniform draw, and add its action, symbol and reward to `entries`."""
+        source = self._source
+        if self._lane is None or (source.shares_state and source.driver is not self):
+            self._lane, self._left, source.driver = source.lane(self._world), 0, self
+        reset, step = self._lane
+        _, cumulative, successor = actor
+        symbols, actions = source.symbols, len(source.actions)
+        node, left, read = self._node, self._left, self._read
+        for draw in draws:
+            if left == 0:
+                observation, read = reset(), source.reader(self._seen)
+                symbol = symbols[read(observation)] if source.observed_start else START
+                entries += BEGIN, symbol, 0.0
+                node, left = successor[ROOT, BEGIN, symbol], self._episode_length()
+            first = node * actions
+            action = bisect_right(cumulative, draw, first, first + actions) - first
+            observation, paid, terminated, truncated, _ = step(action)
+            try:
+                reward = float(paid)
+            except (TypeError, ValueError):
+                raise bad_reward(paid) from None
+            if not isfinite(reward):
+                raise bad_reward(reward)
+            if terminated:
+                symbol, left = END, 0
+            else:
+                symbol, left = symbols[read(observation)], 0 if truncated else left - 1
+                node = successor[node, action, symbol]
+            entries += action, symbol, reward
+        self._node, self._left, self._read = node, left, read
+
+    def _episode_length(self) -> int:
+        """A geometric length is the same as a chance to restart after each step."""
+        if not self._restart:
+            return self._horizon
+        return min(int(self._restarts.geometric(self._restart)), self._horizon)

@@ -1,0 +1,107 @@
+"""The user's `Simulator` as a source."""
+
+import builtins
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from windowq.core.binning import Binning
+from windowq.core.codec import Codec
+from windowq.core.errors import SourceError, WindowqError
+from windowq.core.labels import Labels
+from windowq.core.layouts import Leaf
+from windowq.core.simulator import Simulator
+from windowq.sources.compiled_stream import CompiledStream
+from windowq.sources.python_stream import Lane, PythonSystem
+from windowq.sources.source import ENDLESS, Source, Stream
+from windowq.sources.systems import Symbols, generators, pilot_seed, refuse_binning
+
+
+def open_simulator(
+    simulator: Simulator,
+    *,
+    seed: int = 0,
+    codec: Codec | None = None,
+    bins: Any = None,
+    range: Any = None,
+    quantiser: Any = None,
+    differences: bool = False,
+) -> Source:
+    """Open a simulator. A saved policy's `codec` replaces the other options and the pilot run."""
+    source, binning = _SimulatorSource(simulator), Binning(bins, range, quantiser, differences)
+    shape = source.probe(seed)
+    if simulator.observations is not None:
+        refuse_binning(binning, source.name)
+        source.observations = simulator.observations
+        source.symbols = Symbols(Labels(builtins.range(len(source.observations))))
+    elif codec is not None:
+        source.read_with(codec)
+    else:
+        own = Codec(Leaf(shape, "float64", continuous=True), names=simulator.dimension_names)
+        if len(own.names) not in (0, own.dimensions):
+            raise WindowqError(
+                f"{source.name} has {len(own.names)} bounds for {own.dimensions} dimensions"
+            )
+        source.fit(own, binning, simulator.bounds, seed)
+    return source
+
+
+class _SimulatorSource(PythonSystem):
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator, self.name = simulator, simulator.name
+        self.actions, self.horizon = simulator.actions, simulator.horizon
+        self.discount, self.sense = simulator.discount, simulator.sense
+
+    @property
+    def compiled(self) -> bool:  # type: ignore[override]
+        """Kernels need symbols that are numbered in advance."""
+        jitted = is_jitted(self._simulator.reset) and is_jitted(self._simulator.step)
+        return jitted and not self.observations.open
+
+    def probe(self, seed: int) -> tuple[int, ...]:
+        """Find out whether the start is observed, and return an observation's shape."""
+        reset, step = self.lane(*generators(pilot_seed(seed), 1))
+        try:
+            observation = reset()
+            self.observed_start = observation is not None
+            if observation is None and self._simulator.observations is None:
+                observation = step(0)[0]
+            return np.shape(observation)
+        except Exception as error:
+            raise SourceError(f"at step 1, {self.blame(error)}") from error
+
+    def lane(self, rng: np.random.Generator) -> Lane:
+        users_reset, users_step, state = self._simulator.reset, self._simulator.step, None
+
+        def reset() -> Any:
+            nonlocal state
+            answer = users_reset(rng)
+            try:
+                state, observation = answer
+            except (TypeError, ValueError):
+                raise _misshapen("reset", "state, observation", answer) from None
+            return observation
+
+        def step(action: int) -> tuple[Any, Any, Any, bool, None]:
+            nonlocal state
+            answer = users_step(state, action, rng)
+            try:
+                state, observation, reward, terminated = answer
+            except (TypeError, ValueError):
+                raise _misshapen("step", "state, observation, reward, terminated", answer) from None
+            return observation, reward, terminated, False, None
+
+        return Lane(reset, step)
+
+    def open(
+        self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
+    ) -> Stream:
+        horizon = min(horizon, self.horizon or ENDLESS)
+        if self.compiled:
+            return CompiledStream(self, self._simulator, seed, restart, horizon)
+        return super().open(seed, steps, restart, horizon)
+
+
+def _misshapen(function: str, expected: str, answer: Any) -> WindowqError:
+    return WindowqError(f"{function} must return ({expected}), not {answer!r:.80}")

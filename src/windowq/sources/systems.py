@@ -1,0 +1,171 @@
+"""What simulators and environments share: labels for raw observations, a pilot run, failures."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from windowq.core.arrays import Floats
+from windowq.core.binning import CELL_BUDGET, SAMPLED, Binning
+from windowq.core.codec import Codec, label_of
+from windowq.core.errors import SourceError, WindowqError
+from windowq.core.labels import Label, Labels
+from windowq.core.limits import MAX_SYMBOLS, check_alphabets
+from windowq.core.quantisers import Grid
+from windowq.core.steps import Block
+from windowq.sources.behaviour import Behaviour
+from windowq.sources.coverage import Coverage
+from windowq.sources.source import Source
+
+_PILOT_STEPS, _PILOT_HORIZON = 20_000, 1_000
+_PILOT_NUMBERS = 4_000_000  # a pilot run keeps no more than this
+_MOST_LISTED = 1 << 14  # larger products of values are numbered as they are met
+_LEAST_BUDGET = 64
+_EVALUATION, _PILOT = 1, 3  # the purposes that seeds are keyed by
+
+
+class System(Source):
+    """A source that runs the user's code."""
+
+    observed_start = True
+    lanes = 1
+    driver: object = None  # the stream that stepped it last, where streams share its state
+    values: Sequence[range] = ()  # what each discrete entry of an observation may be
+    symbols: "Symbols"
+    readings: list[Floats] | None = None  # if a list, it collects all rows that are quantised
+    _coverage: Coverage | None = None
+
+    def read_with(self, codec: Codec | None, origins: Sequence[str] = ()) -> None:
+        """Label observations by this codec. Without `origins`, it is a saved policy's."""
+        self.codec, entries = codec, [*self.values]
+        if codec is not None and codec.quantiser is not None:
+            entries.append(range(codec.quantiser.size))
+            self._coverage = Coverage(codec, origins or ["the policy's"] * len(codec.axes))
+        size = math.prod(each.stop - each.start for each in entries)
+        if len(entries) == 1 and size <= MAX_SYMBOLS:
+            self.observations = Labels(entries[0])
+        elif size <= _MOST_LISTED:
+            self.observations = Labels(map(label_of, product(*entries)))
+        else:
+            self.observations = Labels(open=True)
+        self.symbols = Symbols(self.observations)
+
+    def fit(self, codec: Codec, binning: Binning, declared: Any, seed: int) -> None:
+        """Give a codec a quantiser, from the options, the declared bounds and a pilot run."""
+        codec = replace(codec, differences=bool(binning.differences))
+        beside = math.prod(each.stop - each.start for each in self.values)
+        quantiser, origins = binning.fit(
+            codec.dimensions,
+            partial(self._pilot_run, codec, seed),
+            declared,
+            max(CELL_BUDGET // beside, _LEAST_BUDGET),
+        )
+        origins = ["from a pilot run" if origin == SAMPLED else origin for origin in origins]
+        self.read_with(replace(codec, quantiser=quantiser), origins)
+
+    def _pilot_run(self, codec: Codec, seed: int) -> Floats:
+        """Return the readings of some steps at random, taken with a grid of one cell."""
+        self.read_with(replace(codec, quantiser=Grid([(0, 0)] * len(codec.axes))))
+        wanted = min(_PILOT_STEPS * self.lanes, _PILOT_NUMBERS // len(codec.axes))
+        horizon = self.horizon or _PILOT_HORIZON
+        stream = self.open(pilot_seed(seed), wanted, horizon=horizon)
+        self.readings, steps = [], 0
+        try:
+            for block in stream.blocks(Behaviour.uniform(len(self.actions)), wanted):
+                steps += block.steps
+        except SourceError as error:
+            raise SourceError(f"at step {steps + 1:,} of the pilot run, {error}") from error
+        readings, self.readings = np.concatenate(self.readings), None
+        return readings
+
+    def reader(self, seen: list[float]) -> Callable[[Any], Label]:
+        """Return what turns one episode's raw observations into keys of `symbols`."""
+        if self.codec is None or self.codec.observation is None:
+            return _index
+        return self.codec.reader(seen)
+
+    def note(self, readings: Any, seed: np.random.SeedSequence) -> None:
+        """Take note of the readings that a stream with this seed has quantised."""
+        if self.codec is None or self._coverage is None:
+            return
+        rows = np.asarray(readings, np.float64).reshape(-1, len(self.codec.axes))
+        if self.readings is not None:
+            self.readings.append(rows.copy())
+        else:
+            self._coverage.add(rows, seed.spawn_key[:1] == (_EVALUATION,))
+
+    def deliver(self, block: Block, failure: BaseException | None) -> Iterator[Block]:
+        """Yield the steps before a failure, and then raise it."""
+        if len(block.action):
+            check_alphabets(len(self.actions), len(self.observations))
+            yield block
+        if isinstance(failure, Exception):
+            raise SourceError(self.blame(failure)) from failure
+        if failure is not None:
+            raise failure
+
+    def blame(self, error: Exception) -> str:
+        """Say what went wrong in the user's code, or with what it returned."""
+        if isinstance(error, WindowqError):
+            return f"{self.name}: {error}"
+        return f"{self.name} raised {type(error).__name__}: {error}"
+
+    def facts(self) -> dict[str, Any]:
+        return {} if self._coverage is None else self._coverage.facts()
+
+
+class Symbols(dict[Label, int]):
+    """The symbol of each label, looked up once."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+
+    def __missing__(self, label: Label) -> int:
+        labels = self.labels
+        symbol = labels.intern(label) if labels.open else labels.find(label)
+        if symbol is None:
+            raise WindowqError(f"the observation {label!r} is not among {labels.preview()}")
+        self[label] = symbol
+        return symbol
+
+
+def pilot_seed(seed: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(_PILOT,))
+
+
+def generators(seed: np.random.SeedSequence, count: int) -> list[np.random.Generator]:
+    """Return independent generators. Unlike `spawn`, this gives the same ones every time."""
+    children = (
+        np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, child))
+        for child in range(count)
+    )
+    return [np.random.Generator(np.random.SFC64(child)) for child in children]
+
+
+def reset_seed(rng: np.random.Generator) -> int:
+    """Draw a seed that any environment accepts."""
+    return int(rng.integers(2**31))
+
+
+def bad_reward(reward: Any) -> WindowqError:
+    return WindowqError(f"the reward is {reward!r:.80}, not a finite number")
+
+
+def refuse_binning(binning: Binning, name: str) -> None:
+    if binning.asked:
+        raise WindowqError(
+            f"{name} has no continuous observations: drop --bins, --range, --quantiser and "
+            "--differences"
+        )
+
+
+def _index(raw: Any) -> int:
+    try:
+        return operator.index(raw)
+    except TypeError:
+        raise WindowqError(f"the observation {raw!r:.80} is not a whole number") from None

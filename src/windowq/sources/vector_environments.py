@@ -1,0 +1,199 @@
+"""A Gymnasium vector environment as a source: each sub-environment is a lane.
+
+After an episode's last step, the autoreset mode says where the next one's first observation is:
+
+- NEXT_STEP: in the following step, whose action and reward mean nothing;
+- SAME_STEP: in that step, whose own observation is moved to `info["final_obs"]`;
+- DISABLED: in the answer to `reset` with a `reset_mask`.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from windowq.core.arrays import Bools, Floats, Ints
+from windowq.core.automaton import ROOT
+from windowq.core.errors import WindowqError
+from windowq.core.layouts import Leaf
+from windowq.core.steps import BEGIN, END, Block
+from windowq.kernels.cells import cells_of, compiled_form
+from windowq.sources.behaviour import Actor, Behaviour
+from windowq.sources.lane_queue import LaneQueue
+from windowq.sources.python_stream import Pace
+from windowq.sources.source import ENDLESS, Stream
+from windowq.sources.systems import System, bad_reward, generators, reset_seed
+
+
+class VectorSource(System):
+    """The user's own vector environment, never copied and never closed."""
+
+    portable = False
+
+    def __init__(self, env: VectorEnv, name: str) -> None:
+        self.env, self.name, self.lanes = env, name, env.num_envs
+        self.spaces = env.single_observation_space, env.single_action_space
+        self.horizon = None if env.spec is None else env.spec.max_episode_steps
+        # Vector environments over one class may share their metadata, so their own word comes first.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+    def open(
+        self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
+    ) -> Stream:
+        if restart:
+            raise WindowqError(
+                "a vector environment takes no --restart: not all of them can reset one lane"
+            )
+        return _VectorStream(self, seed, horizon)
+
+    def batch(self, action: Ints) -> Any:
+        """Return the lanes' actions as the environment takes them."""
+        if self._action_table is not None:
+            return self._action_table[action]
+        assert self.codec is not None
+        space, raw = self.spaces[1], [self.codec.raw_action(self.actions[each]) for each in action]
+        return concatenate(space, raw, create_empty_array(space, self.lanes))
+
+    @cached_property
+    def _action_table(self) -> Any:
+        if self.codec is None or self.codec.action is None:
+            return np.array(self.actions, self.spaces[1].dtype)
+        if isinstance(self.codec.action, Leaf):
+            return np.array([self.codec.raw_action(label) for label in self.actions])
+        return None
+
+
+class _VectorStream:
+    def __init__(self, source: VectorSource, seed: np.random.SeedSequence, horizon: int) -> None:
+        self._source, self._env, self._seed = source, source.env, seed
+        self._horizon = horizon if horizon < (source.horizon or ENDLESS) else None
+        (self._world,) = generators(seed, 1)
+        self._queue, self._sensor = LaneQueue(source.lanes, seed), _Sensor(source)
+        self._all, self._none = np.ones(source.lanes, bool), np.zeros(source.lanes, bool)
+        self._live, self._ended = self._none, self._none
+        self._behaviour: Behaviour | None = None
+        self._pace = Pace(source.lanes)
+
+    def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
+        source, queue = self._source, self._queue
+        if self._behaviour is None or behaviour.automaton is not self._behaviour.automaton:
+            queue.node[:] = ROOT
+        self._behaviour = behaviour
+        while steps > 0:
+            failure, wanted = None, min(self._pace.next(), steps)
+            try:
+                while queue.ready < wanted:
+                    if source.driver is self and (self._live is self._all or self._live.any()):
+                        self._step()
+                    else:
+                        self._reset()
+            except (Exception, KeyboardInterrupt) as error:
+                failure, source.driver = error, None
+            source.note(self._sensor.take_readings(), self._seed)
+            block = queue.take(steps)
+            steps -= block.steps
+            yield from source.deliver(block, failure)
+
+    def _actor(self) -> Actor:
+        assert self._behaviour is not None
+        labels = self._source.observations
+        return self._behaviour.actor(1 << len(labels).bit_length() if labels.open else len(labels))
+
+    def _reset(self) -> None:
+        self._source.driver, self._live, self._ended = self, self._all, self._none
+        observations, _ = self._env.reset(seed=reset_seed(self._world))
+        self._open(self._all, observations)
+
+    def _step(self) -> None:
+        mode, action = self._source.mode, self._queue.choose(self._actor())
+        observations, rewards, terminated, truncated, info = self._env.step(
+            self._source.batch(action)
+        )
+        terminated, rows = np.asarray(terminated, bool), self._sensor.rows(observations)
+        ended = np.logical_or(terminated, truncated)
+        if mode is AutoresetMode.NEXT_STEP:
+            action[self._ended], self._ended = BEGIN, ended
+        elif mode is AutoresetMode.SAME_STEP and ended.any():
+            rows = rows.copy()
+            for lane in np.flatnonzero(ended):
+                rows[lane] = info["final_obs"][lane]
+        self._add(self._all, action, rows, self._checked(rewards), terminated)
+        if self._horizon is not None:
+            cut = (self._queue.length >= self._horizon) & ~ended
+            self._live = self._live & ~cut if cut.any() else self._live
+        if mode is not AutoresetMode.NEXT_STEP and ended.any():
+            if mode is AutoresetMode.DISABLED:
+                observations, _ = self._env.reset(options={"reset_mask": ended.copy()})
+            self._open(ended, observations)
+
+    def _open(self, lanes: Bools, observations: Any) -> None:
+        action, rows = np.full(len(lanes), BEGIN), self._sensor.rows(observations)
+        self._add(lanes, action, rows, np.zeros(len(lanes)), self._none)
+
+    def _add(self, lanes: Bools, action: Ints, rows: Any, rewards: Floats, ends: Bools) -> None:
+        if self._live is not self._all:
+            # One lane cannot be reset alone. So once one is cut off at the horizon, the others
+            # finish their episodes and wait, and then all are reset.
+            self._live = self._live & ~(lanes & (action == BEGIN))
+            lanes = lanes & self._live
+        symbol = self._sensor.symbols(rows, lanes & ~ends, action)
+        self._queue.add(self._actor(), lanes, action, symbol, rewards)
+
+    def _checked(self, given: Any) -> Floats:
+        rewards = np.ascontiguousarray(given, np.float64)
+        if rewards.shape != self._all.shape:
+            raise WindowqError(f"the rewards have the shape {rewards.shape}, not {self._all.shape}")
+        if not np.isfinite(rewards).all():
+            raise bad_reward(float(rewards[~np.isfinite(rewards)][0]))
+        return rewards
+
+
+class _Sensor:
+    """Turns a batch of observations into symbols: all at once if it can, and else lane by lane."""
+
+    def __init__(self, source: VectorSource) -> None:
+        self._source, codec = source, source.codec
+        self._seen: list[float] = []
+        self._batches: list[Floats] = []
+        self._readers = [source.reader(self._seen)] * source.lanes
+        self._cells, self._first, self._dimensions = None, 0, 1
+        if source.observations.open:
+            return
+        if codec is None or codec.observation is None:
+            self._cells, self._first = len(source.observations), source.observations[0]
+        elif codec.quantiser and isinstance(codec.observation, Leaf) and not codec.differences:
+            self._cells, self._dimensions = compiled_form(codec.quantiser), codec.dimensions
+
+    def rows(self, observations: Any) -> Any:
+        """Return a batch as something that lanes index."""
+        if isinstance(observations, dict | tuple):
+            return list(iterate(self._source.env.observation_space, observations))
+        return np.asarray(observations)
+
+    def symbols(self, rows: Any, lanes: Bools, action: Ints) -> Ints:
+        """Return the symbols of the marked lanes, and END for the others."""
+        symbols = np.empty(len(lanes), np.int64)
+        symbols.fill(END)
+        if self._cells is not None and rows.size == len(lanes) * self._dimensions:
+            readings = rows.reshape(len(lanes), -1).compress(lanes, axis=0).astype(np.float64)
+            cells = np.empty(len(readings), np.int64)
+            if cells_of(self._cells, readings - self._first if self._first else readings, cells):
+                symbols[lanes] = cells
+                self._batches.append(readings.ravel())
+                return symbols
+        for lane in np.flatnonzero(lanes).tolist():
+            if action[lane] == BEGIN:
+                self._readers[lane] = self._source.reader(self._seen)
+            symbols[lane] = self._source.symbols[self._readers[lane](rows[lane])]
+        return symbols
+
+    def take_readings(self) -> Floats:
+        """Return the readings since the last call."""
+        readings = np.concatenate([*self._batches, self._seen])
+        self._batches.clear()
+        self._seen.clear()
+        return readings
