@@ -1,0 +1,91 @@
+"""`simulate`: write a log of steps in any source that can be acted in."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from windowq.core.errors import WindowqError
+from windowq.core.files import PathLike
+from windowq.core.objective import choose_discount
+from windowq.core.policy import Policy
+from windowq.core.policy_file import load_policy
+from windowq.core.results import Result
+from windowq.core.steps import Block
+from windowq.formats.log_writer import LogWriter
+from windowq.learning.exploration import Plan
+from windowq.learning.watch import Watch
+from windowq.sources.behaviour import Behaviour
+from windowq.sources.transcript import Transcript
+from windowq.tasks import options
+from windowq.tasks.load import open_source
+from windowq.tasks.outcome import settings_text
+from windowq.tasks.progress import showing_progress
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Simulated(Result):
+    """A log that was written."""
+
+    out: str
+    steps: int
+    episodes: int
+    settings: dict[str, Any]
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        yield "saved", f"{self.out} ({self.steps:,} steps in {self.episodes:,} episodes)"
+        yield "settings", settings_text(self.settings)
+
+
+def simulate(
+    source: Any,
+    *,
+    steps: float,
+    out: PathLike,
+    policy: Policy | PathLike | None = None,
+    explore: str | Sequence[float] | None = None,
+    restart: float | None = None,
+    seed: int = 0,
+    discount: float | None = None,
+    limits: dict[str, float] | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> Simulated:
+    """Act at random, or by a policy, and write one row a step as CSV, TSV or Parquet.
+
+    With the same `steps` and `seed`, these are the steps that `learn(explore="uniform")` takes.
+    The discount only sets a model's default `restart`.
+    """
+    writer = LogWriter(out)
+    steps, seed = options.whole(steps, "--steps"), options.whole(seed, "--seed", 0)
+    if policy is not None:
+        if explore is not None:
+            raise WindowqError("give --policy or --explore, not both")
+        policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
+        reading["codec"] = policy.codec
+        discount = policy.discount if discount is None else discount
+    with open_source(source, seed=seed, limits=limits, **reading) as opened:
+        if opened.recorded:
+            raise WindowqError("a log cannot be acted in: give a model, simulator or environment")
+        if restart is None and opened.model is not None:
+            discount = choose_discount(discount, opened.discount)
+        restart = options.choose_restart(restart, opened, discount or 0)
+        behaviour: Behaviour | str
+        if policy is None:
+            actions = options.choose_explore(explore, opened, options.UNIFORM)
+            behaviour, acting = options.fixed_behaviour(actions), options.explore_text(actions)
+        else:
+            behaviour = Behaviour.following(policy, opened.actions, opened.observations)
+            acting = "by the policy"
+        plan, watch = Plan(opened, behaviour, steps, restart, seed), Watch(total_steps=steps)
+        transcript = Transcript(opened)
+        with showing_progress(watch, "simulating", progress):
+            writer.write(transcript.pages(_all_or_failure(plan, watch)), transcript.columns)
+    settings = {"explore": acting, "restart": restart, "seed": seed}
+    return Simulated(out=str(out), steps=steps, episodes=transcript.episodes, settings=settings)
+
+
+def _all_or_failure(plan: Plan, watch: Watch) -> Iterator[Block]:
+    """A log that is cut short must not replace a whole one."""
+    yield from watch.through(plan.blocks())
+    if watch.failure is not None:
+        raise watch.failure
