@@ -1,7 +1,8 @@
 """`solve`: a policy from a model's matrices, with no sampling."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from windowq.core.errors import WindowqError
 from windowq.core.files import PathLike
@@ -18,6 +19,12 @@ from windowq.sources.model_source import ModelSource
 from windowq.tasks import options
 from windowq.tasks.load import load_model
 from windowq.tasks.outcome import BOUND_SECONDS, Ending, Solved
+from windowq.tasks.progress import showing_progress
+
+if TYPE_CHECKING:
+    from windowq.learning.planning.planner import Planned
+
+_EXPLORED_COST = 200  # of the limit on entries, for each row, state and action
 
 
 def solve(
@@ -39,6 +46,7 @@ def solve(
     limits: dict[str, float] | None = None,
     out: PathLike | None = None,
     report: PathLike | None = None,
+    curve: bool = False,
     progress: bool = False,
     **reading: Any,
 ) -> Solved:
@@ -47,6 +55,8 @@ def solve(
     By default the memory is grown and the policy improved. With `window=N` and a fixed
     `explore`, the result is the limit (14) of Q-learning, from π* or from a given `prior`.
 
+    >>> round(solve("example:tiger", bound_seconds=0).value, 2)
+    19.37
     >>> round(solve("example:tiger", window=3, explore="uniform", bound_seconds=0).value, 2)
     18.59
     """
@@ -70,14 +80,34 @@ def solve(
         threads=options.choose_threads(threads),
         limits=allowed,
         watch=Watch(None if seconds is None else options.number(seconds, "--seconds")),
-        curve=Curve(wanted=report is not None),
+        curve=Curve(wanted=curve or report is not None),
     )
+    rounds = None if rounds is None else options.whole(rounds, "--rounds")
     settings = options.memory_settings(remembered, no_actions)
     settings |= {"explore": options.explore_text(actions), "discount": discount}
-    if isinstance(actions, str) or remembered is None:
-        raise WindowqError("solve takes --window N with --explore uniform or P1,P2,..")
 
-    law, transient = None, []
+    def planned(job: Job) -> "Planned":
+        from windowq.learning.planning.planner import plan  # slow to import
+
+        with job.watch.deferring_ctrl_c(), showing_progress(job.watch, "solving", progress):
+            found = plan(job, model, remembered, rounds)
+        settings.update(_budget_settings(job, rounds, found))
+        return found
+
+    if isinstance(actions, str):
+        if actions != options.ADAPTIVE:
+            raise WindowqError(
+                "--explore drifting never settles, so it has no limit to solve for: "
+                "give adaptive, uniform or P1,P2,.., or use learn"
+            )
+        if fixed:
+            raise WindowqError("--restart and --prior need a fixed --explore: uniform or P1,P2,..")
+        found = planned(job)
+        return ending.finish(
+            job, found.table, settings, Solved, exact=found.value, optimum=found.optimum
+        )
+
+    law, transient, optimum = None, [], None
     settings["restart"] = job.restart
     if prior is None:
         transient = options.states_left_for_good(opened, actions, job.restart)
@@ -87,6 +117,23 @@ def solve(
         settings["prior"] = "given"
     else:
         raise WindowqError("--prior starts the filter of a window: give --window N")
+    if remembered is None:
+        # Exploring takes every action from every row, so this chain is far larger than a policy's.
+        entries = allowed.entries // (_EXPLORED_COST * len(model.actions))
+        most = max(entries // len(model.states), 2 * len(model.observations) + 4)
+        found = planned(replace(job, max_rows=min(max_rows, most), curve=Curve()))
+        remembered, optimum = found.table.memory, found.optimum
     tally = limit_tally(model, remembered, actions, job.restart, law, max_rows, allowed)
     table = Table.optimal(*tally, len(model.actions), discount, job.threads)
-    return ending.finish(job, table, settings, Solved, left_for_good=transient)
+    return ending.finish(job, table, settings, Solved, optimum=optimum, left_for_good=transient)
+
+
+def _budget_settings(job: Job, rounds: int | None, found: "Planned") -> dict[str, Any]:
+    """Say what the run was allowed, and what ended it."""
+    asked = {"rounds": rounds, "seconds": job.watch.seconds}
+    budget = {name: given for name, given in asked.items() if given is not None}
+    end = "converged" if found.converged else "stopped"
+    return (budget or {"budget": "default"}) | {
+        "max_rows": job.max_rows,
+        end: f"after {found.rounds} rounds",
+    }

@@ -1,0 +1,49 @@
+"""From an evaluated controller to its table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from windowq.core.memories import Tabulated
+from windowq.learning.planning.evaluation import TIGHT, Evaluated
+from windowq.learning.planning.forks import OPENING
+from windowq.learning.planning.improvement import by_row
+from windowq.learning.tables import Table
+from windowq.learning.tree import prune
+
+# A table keeps Q only where it has visits. This share is far too small to change any other figure.
+_TRACE = 1e-100
+
+
+def settled(policy: Evaluated) -> Evaluated:
+    """Evaluate to full precision, with an occupancy above 0 exactly where the policy can be."""
+    controller = policy.controller
+    occupancy = controller.occupancy(policy.occupancy, TIGHT)
+    exact = controller.evaluated(occupancy, policy.q.copy(), TIGHT)
+    reached = controller.reached()
+    return replace(exact, occupancy=np.where(reached > 0, exact.occupancy + _TRACE * reached, 0))
+
+
+def table_of(policy: Evaluated, row_labels: tuple | None = None) -> Table:
+    """Return the policy's own action values and long-run visits. A trie drops unreached nodes."""
+    controller = policy.controller
+    automaton, forks, layout = controller.automaton, controller.forks, controller.layout
+    sights = slice(forks.outcome[OPENING], forks.outcome[OPENING] + forks.first[OPENING + 1])
+    _, symbol, low, high, at, chance = layout.outcomes
+    opening = [
+        layout.start[first:end] @ chance[begin:][: end - first]
+        for first, end, begin in zip(low[sights], high[sights], at[sights], strict=True)
+    ]
+    start = np.bincount(forks.target[: len(opening)], opening, automaton.nodes)
+    by_node, choice = np.column_stack((start, policy.mass, policy.worth)), controller.choice
+    if row_labels is None:
+        automaton, kept = prune(automaton, policy.mass > 0)
+        by_node, choice = by_node[kept], choice[kept]
+    memory = Tabulated(automaton, row_labels)
+    totals = by_row(by_node, automaton.row, memory.rows)
+    start, mass, worth = totals[:, 0], totals[:, 1:2], totals[:, 2:]
+    action = np.zeros(memory.rows, np.int32)
+    action[automaton.row] = choice
+    share = np.where(action[:, np.newaxis] == np.arange(layout.begin), 1, _TRACE)
+    q = np.divide(worth, mass, out=np.zeros_like(worth), where=mass > 0)
+    return Table(memory, q, share * mass / mass.sum(), start, action)

@@ -1,0 +1,129 @@
+"""Choosing the branches that gain the most for each row, and adding them to the tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from windowq.core.arrays import Floats, Ints
+from windowq.core.automaton import ROOT, Automaton, unpack
+from windowq.core.steps import BEGIN, START
+from windowq.exact.optimum.plans import Plans
+from windowq.kernels.automata import link_trie
+from windowq.kernels.jit import lean_kernel
+from windowq.learning.planning.evaluation import Evaluated
+from windowq.learning.planning.forks import OPENING
+from windowq.learning.planning.lookahead import BUD, CLOSED, ON_TREE, Ground, Search, open_buds
+from windowq.learning.planning.pruning import turning_price
+from windowq.learning.tree import string_keys
+
+_SLICE = 20_000_000  # work between looks at the clock
+_MOST_BUDS, _MOST_ENTRIES = 3_000_000, 16_000_000
+_LEFT_OUT = -1
+
+
+@dataclass(frozen=True)
+class Graft:
+    """A larger tree, and new actions to try on it."""
+
+    tree: Automaton
+    origin: Ints  # the old node that each node is, or inherits from
+    heir: Ints  # the new number of each old node
+    proposal: Ints
+    price: float  # the least gain for a row
+
+
+def look_ahead(
+    current: Evaluated,
+    ceiling: Floats,
+    plans: Plans,
+    taught: bool,
+    hope: float,
+    least_gain: float,
+    work: float,
+) -> Ints:
+    """Return the buds that this much work finds: the start, each node, and then new strings."""
+    controller = current.controller
+    layout, forks, effort = controller.layout, controller.forks, controller.effort
+    states, nodes, by_node = len(layout.start), current.nodes, forks.by_node
+    room = 1 + nodes + int(min(work / 60, _MOST_BUDS))
+    beliefs = np.empty(states + by_node.size + int(min(work / 16, _MOST_ENTRIES)))
+    beliefs[:states], beliefs[states:][: by_node.size] = layout.start, current.occupancy
+    buds, promise = np.empty(room, BUD), np.empty(room)
+    buds[OPENING] = ON_TREE, 0, ROOT, CLOSED, 0, 0, states, 0, 0.0, 0.0
+    now = current.worth[np.arange(nodes), controller.choice]
+    roots = buds[1 : 1 + nodes]
+    roots["parent"], roots["node"], roots["fork"] = ON_TREE, np.arange(nodes), CLOSED
+    roots["low"], roots["high"], roots["base"] = by_node.low, by_node.high, by_node.base + states
+    roots["leaf_action"], roots["leaf_gain"] = controller.choice, 0.0
+    seen = current.expected(ceiling[np.newaxis], np.zeros(nodes, np.int64))
+    promise[1 : 1 + nodes] = hope * (seen - now)
+    promise[OPENING] = threshold = max(promise[1 : 1 + nodes].max(), least_gain)
+
+    used = np.array([1 + nodes, states + by_node.size, 0])
+    scratch = np.zeros(states), np.zeros(states), np.zeros(states, np.int64)
+    search = Search(buds, promise, beliefs, used, *scratch, np.empty(len(plans.action)))
+    known = layout, controller.automaton, forks, controller.place, current.q, ceiling, plans
+    ground = Ground(*known, taught, hope / 4 if taught else hope, least_gain)
+    while threshold >= hope * least_gain and used[2] < work:
+        bud = 0
+        while bud < used[0] and (done := used[2]) < work:
+            bud = open_buds(ground, search, bud, threshold, int(min(work + 1, done + _SLICE)))
+            effort.spend(used[2] - done + used[0])
+        threshold = min(threshold, promise[: used[0]].max()) / 2
+    return buds[: used[0]]
+
+
+def best_graft(current: Evaluated, buds: Ints, wanted: int, most: int, least_price: float) -> Graft:
+    """Add about `wanted` rows, and never more than `most`. Each must earn `least_price`."""
+    controller, nodes = current.controller, current.nodes
+    useful = (buds["parent"] == ON_TREE) | (buds["fork"] != CLOSED)
+    which = np.flatnonzero(useful | (buds["leaf_gain"] > least_price))
+    chosen, surplus = np.empty(len(buds), np.int64), np.empty(len(buds))
+
+    def rows_at(price: float) -> int:
+        return _select(buds, which, controller.forks.action, price, surplus, chosen) - 1 - nodes
+
+    rows_at(least_price)
+    dearest = float(surplus[which].max()) + least_price
+    cheap, price = turning_price(lambda at: rows_at(at) <= min(wanted, most), least_price, dearest)
+    if rows_at(cheap) > most:  # a long branch comes whole or not at all
+        rows_at(price)
+    kept = which[chosen[which] != _LEFT_OUT]
+    fresh = buds[kept[1 + nodes :]]
+    parents = buds[fresh["parent"]]
+    number = np.maximum(np.searchsorted(kept, fresh["parent"]) - 1, ROOT)
+    action = np.where(parents["fork"] == OPENING, BEGIN, controller.forks.action[parents["fork"]])
+    symbol = controller.layout.outcomes.symbol[fresh["outcome"]] + START
+    tree, new = extend(controller.automaton, number, action, symbol)
+    old = np.argsort(new)
+    origin = np.append(np.arange(nodes), fresh["node"])[old]
+    return Graft(tree, origin, new[:nodes], chosen[kept[1:]][old], price)
+
+
+def extend(tree: Automaton, parent: Ints, action: Ints, symbol: Ints) -> tuple[Automaton, Ints]:
+    """Add new strings, numbered on from the tree's nodes. Return the new number of each node."""
+    keys = np.append(tree.key, string_keys(tree, parent, action, symbol))
+    return link_trie(*unpack(keys), tree.keeps_actions)
+
+
+@lean_kernel
+def _select(buds: Ints, which: Ints, actions: Ints, price: float, surplus: Floats, chosen: Ints) -> int:
+    """Choose the action of each bud that is worth keeping at this price, and count those."""
+    for index in which:
+        surplus[index] = buds[index].fork_gain if buds[index].fork != CLOSED else -np.inf
+    for turn in range(len(which) - 1, -1, -1):
+        index = which[turn]
+        bud = buds[index]
+        branches = surplus[index] > bud.leaf_gain
+        chosen[index] = actions[bud.fork] if branches else bud.leaf_action
+        if bud.parent != ON_TREE:
+            surplus[index] = max(surplus[index], bud.leaf_gain) - price
+            surplus[bud.parent] += max(surplus[index], 0.0)
+    count = 0
+    for index in which:
+        parent = buds[index].parent
+        if parent == ON_TREE or (surplus[index] > 0 and chosen[parent] == actions[buds[parent].fork]):
+            count += 1
+        else:
+            chosen[index] = _LEFT_OUT
+    return count

@@ -1,0 +1,74 @@
+"""Safeguarded policy improvement.
+
+By the performance difference lemma, new actions gain exactly Σ d'(n, s) A(n, s, a'(n)): the new
+occupancy times the old advantages. So one solve for d' says whether a step pays, and which nodes
+spoil it. Those get their old action back.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from windowq.core.arrays import Floats, Ints
+from windowq.core.automaton import unpack
+from windowq.kernels.jit import lean_kernel
+from windowq.learning.planning.evaluation import P, Controller, Evaluated
+
+
+def attempt(
+    current: Evaluated, proposed: Controller, origin: Ints, heir: Ints, rows: Ints | None = None
+) -> tuple[Evaluated | None, Ints]:
+    """Return as much of a proposal as pays, if any does, and the nodes that were turned down.
+
+    Nodes are judged by the `rows` that they share, or else together with their branches.
+    """
+    old, forks = current.controller, proposed.forks
+    before, wanted = old.choice[origin], proposed.choice
+    guess = current.occupancy_for(forks, heir)
+    for left in range(P["tries"] - 1, -1, -1):
+        switched = proposed.choice != before
+        if not switched.any():
+            break
+        occupancy = proposed.occupancy(guess)
+        both = np.column_stack((old.forks.of_node[origin, proposed.choice], old.taken[origin]))
+        gains = -np.diff(current.weigh(forks.by_node, occupancy[1], both))[:, 0]
+        total = gains.sum()
+        if rows is None:
+            _add_up_branches(unpack(proposed.automaton.key)[0], switched, gains)
+            spoils = switched & (gains < 0)
+            lost = -gains[spoils].sum()
+        else:
+            gains = np.bincount(rows, gains)
+            spoils, lost = gains[rows] < 0, -gains[gains < 0].sum()
+        if total > 0 and (lost < P["lost"] * total or not left):
+            found = proposed.evaluated(occupancy, current.values_for(forks, origin))
+            return found, np.flatnonzero(proposed.choice != wanted)
+        proposed = replace(proposed, choice=np.where(spoils, before, proposed.choice))
+        guess = occupancy[1] if total > 0 else guess
+    return None, np.flatnonzero(proposed.choice != wanted)
+
+
+def improved(current: Evaluated, doubt: Floats, least_gain: float) -> Evaluated:
+    """Give each row its best action, if the gain is above its `doubt`, which this updates."""
+    controller = current.controller
+    rows, nodes = controller.automaton.row, np.arange(current.nodes)
+    worth = by_row(current.worth, rows)[rows]
+    gain = worth.max(axis=1) - worth[nodes, controller.choice]
+    choice = np.where(gain > doubt + least_gain, worth.argmax(axis=1), controller.choice)
+    found, refused = attempt(current, replace(controller, choice=choice), nodes, nodes, rows)
+    doubt *= P["fade"]
+    doubt[refused] = P["doubt"] * gain[refused]
+    return found or current
+
+
+def by_row(table: Floats, rows: Ints, count: int = 0) -> Floats:
+    """Add up the lines of nodes that share a row."""
+    return np.column_stack([np.bincount(rows, column, count) for column in table.T])
+
+
+@lean_kernel
+def _add_up_branches(parent: Ints, switched: Ints, gains: Floats) -> None:
+    """Add to each node's gain those of its branch, but for losses that can be undone."""
+    for node in range(len(parent), 0, -1):
+        if gains[node] > 0 or not switched[node]:
+            gains[parent[node - 1]] += gains[node]
