@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_NODES = 24
-_MOST_ARROWS = 60
+_MOST_ARROWS = 48
 _ALL = -1  # in place of an observation, where they all lead the same way
 _TINTS = ("#e8f0fa", "#fdeedc", "#e0f4ec", "#f9e7f1", "#f1ecf9", "#f8f5d8", "#ececec")
 _ARROW: dict[str, Any] = {"arrowstyle": "-|>", "linewidth": 1.3, "mutation_scale": 13}
@@ -64,6 +64,7 @@ def plot_graph(policy: Policy, ax: "Axes | None" = None) -> "Axes":
         ax,
         [line([], [], color=_colour(symbol), linewidth=2) for symbol in symbols],
         ["always" if each == _ALL else short(policy.observation_text(each)) for each in symbols],
+        columns=6,
     )
     return ax
 
@@ -80,9 +81,9 @@ def _arrows(graph: Graph) -> Iterator[tuple[int, int, int]]:
 def _layout(nodes: int, arrows: list[tuple[int, int, int]]) -> Floats:
     """Kamada and Kawai's: distances on the page follow those in the graph. Places are 0 to 1."""
     linked = np.zeros((nodes, nodes))
-    for tail, head, _ in arrows:
-        linked[tail, head] = 1
-    hops = shortest_path(linked, directed=False, unweighted=True) + np.eye(nodes)
+    for tail, head, symbol in arrows:
+        linked[tail, head] = 0.5 if tail == nodes - 1 and symbol == _ALL else 1
+    hops = shortest_path(linked, directed=False) + np.eye(nodes)
     weight = (1 - np.eye(nodes)) / hops**2
 
     def stress(flat: Floats) -> tuple[float, Floats]:
@@ -110,7 +111,7 @@ def _colour(symbol: int) -> str:
 def _box(ax: "Axes", place: Floats, label: str, fill: str, ink: str) -> Any:
     frame = {"boxstyle": "round,pad=0.45,rounding_size=0.8", "fc": fill, "ec": CLAIMED}
     centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small"}
-    return ax.text(*place, label, bbox=frame, color=ink, zorder=3, **centred, **LITERAL)
+    return ax.text(place[0], place[1], label, bbox=frame, color=ink, zorder=3, **centred, **LITERAL)
 
 
 def _arrow(ax: "Axes", tail: Any, head: Any, look: dict[str, Any], earlier: int) -> None:

@@ -24,7 +24,7 @@ from windowq.report.values import plot_curve, plot_loss, plot_sweep, plot_value
 _JINJA, _STYLES = import_extra("jinja2", "plot"), import_extra("matplotlib.style", "plot")
 
 _MOST_ROWS, _MOST_Q_COLUMNS, _LONGEST_MEMORY = 100, 8, 240
-_HALF_WIDTH = (plot_curve, plot_coverage)
+_FULL_WIDTH, _HALF_SIZE = 10.0, (5.4, 3.4)  # in inches
 # Text stays text, so the browser's fonts draw labels in any script.
 _DRAWING = {"svg.fonttype": "none", "svg.hashsalt": "windowq", "font.size": 10.5}
 
@@ -47,7 +47,7 @@ def write_page(result: Run | Sweep, path: PathLike) -> None:
         sweep=sweep,
         run=run,
         cards=cards,
-        plots={name: _picture(plot, subject) for name, plot, subject in _plots(sweep, run)},
+        plots=_pictures(sweep, run),
         table=run and _table(run.policy),
         details=[line for line in result.summary() if line[0] != "saved"],
     )
@@ -73,14 +73,18 @@ def _plots(sweep: Sweep | None, run: Run | None) -> Iterator[tuple[str, Callable
         yield "graph", plot_graph, run.policy
 
 
-def _picture(plot: Callable[..., Any], subject: Any) -> str:
+def _pictures(sweep: Sweep | None, run: Run | None) -> dict[str, str]:
+    paired = ("curve", "coverage") if run and run.curve else ()
+    return {name: _picture(plot, of, name in paired) for name, plot, of in _plots(sweep, run)}
+
+
+def _picture(plot: Callable[..., Any], subject: Any, half: bool) -> str:
     """Return a plot as a data URL. As an image, an SVG can neither run nor clash with another."""
     drawing = io.BytesIO()
     with _STYLES.context(["default", _DRAWING]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = plot(subject).figure
-        width, height = canvas.get_size_inches()
-        canvas.set_size_inches((5.4, 3.4) if plot in _HALF_WIDTH else (max(width, 10), height))
+        canvas.set_size_inches(_HALF_SIZE if half else (_FULL_WIDTH, canvas.get_figheight()))
         canvas.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
 
@@ -104,17 +108,22 @@ def _run_cards(run: Run) -> Iterator[tuple[str, str, str]]:
 def _sweep_cards(sweep: Sweep) -> Iterator[tuple[str, str, str]]:
     chosen = next((each for each in sweep.results if each.size == sweep.recommended), None)
     if chosen is None or chosen.value is None:
-        yield "Recommended", "none", "a log cannot try a policy"
+        if chosen is None:
+            yield "Recommended", "none", "no setting passes the check"
+        else:
+            yield "Recommended", chosen.title, "the smallest that passes the check"
+        yield "True value", "unknown", "a log cannot try a policy"
         return
     within = f"smallest within {sweep.tolerance:.3g} of the best"
-    yield "Recommended", f"{sweep.axis} {chosen.size}", within
+    yield "Recommended", chosen.title, within
     seeds = f"± {chosen.stderr:.2g}, over {len(chosen.values)} seeds"
     single = f"± {chosen.stderr:.2g}" if chosen.stderr else "exact"
     heading = "Its true value" if sweep.sense == "reward" else "Its true cost"
     yield heading, figure(chosen.value), seeds if len(chosen.values) > 1 else single
     if sweep.optimum is not None:
         gap = max(abs(end - chosen.value) for end in sweep.optimum)
-        yield "Distance from optimal", f"≤ {gap:.4g}", "to the optimum's far bound"
+        sure = "up to the sampling error" if chosen.stderr else "certified"
+        yield "Distance from optimal", f"≤ {gap:.4g}", sure
     yield "Table", f"{chosen.rows:,}", "rows"
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _RESOLUTION = 256
-_FADED = 0.25
+_SOFTENED, _FADED = 0.7, 0.25  # how much colour is kept, over white
 _MOST_LABELS = 12
 
 
@@ -60,7 +60,7 @@ def plot_policy(
     middles = np.meshgrid(*((each[1:] + each[:-1]) / 2 for each in edges))
     readings = np.tile(held, (middles[0].size, 1))
     readings[:, shown] = np.column_stack([each.ravel() for each in middles])
-    action, seen = (each.reshape(middles[0].shape) for each in _act(policy, quantiser, readings))
+    action, seen = _act(policy, quantiser, readings)
 
     ax = axes_or_new(ax, (7.0, 3.4 if len(shown) == 1 else 5.0))
     dress(ax, short(names[shown[0]], 60), "action" if len(shown) == 1 else short(names[shown[1]]))
@@ -102,12 +102,13 @@ def _draw_regions(
     """Many actions are taken to be levels in order, and get a graded scale."""
     matplotlib, patches = (import_extra(f"matplotlib{part}", "plot") for part in ("", ".patches"))
     if len(actions) <= len(DISTINCT):
-        palette = matplotlib.colors.to_rgba_array(DISTINCT)
+        palette = 1 - _SOFTENED * (1 - matplotlib.colors.to_rgba_array(DISTINCT))
     else:
         palette = matplotlib.colormaps["viridis"](np.linspace(0, 1, len(actions)))
     colours = palette[action]
     colours[~seen, :3] = 1 - _FADED * (1 - colours[~seen, :3])
-    ax.pcolormesh(*edges, colours, rasterized=True)
+    across, up = edges
+    ax.pcolormesh(across, up, colours.reshape(len(up) - 1, -1, 4), rasterized=True)
     used = np.unique(action)
     used = used[:: -(-len(used) // _MOST_LABELS)].tolist()
     swatches = [patches.Patch(color=palette[each]) for each in used]

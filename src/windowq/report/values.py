@@ -55,7 +55,7 @@ def plot_loss(sweep: Sweep, ax: "Axes | None" = None, *, optimum: float | None =
     sign = sign_of(sweep.sense)
     if optimum is None and sweep.optimum is not None:
         optimum = sweep.optimum[sign > 0]
-    if optimum is None or sweep.recommended is None:
+    if optimum is None or sweep.results[0].value is None:
         raise WindowqError("a loss needs true values and the optimum: pass optimum=")
     ax, sizes = axes_or_new(ax), np.array([each.size for each in sweep.results])
     loss = sign * (optimum - np.array([each.value for each in sweep.results], float))
@@ -104,7 +104,7 @@ def plot_value(run: Run, ax: "Axes | None" = None) -> "Axes":
         ax.errorbar(
             ends, [height] * len(ends), xerr=stderr or None, fmt="o", color=colour, mfc=face
         )
-        text = " to ".join(figure(end, stderr) for end in ends)
+        text = " to ".join(dict.fromkeys(figure(end, stderr) for end in ends))
         beside = ax.get_yaxis_transform()
         ax.text(1.02, height, text, transform=beside, verticalalignment="center", color=INK)
     dress(ax, _value_name(run), "")
@@ -122,7 +122,7 @@ def _draw_values(ax: "Axes", at: Sequence[int], points: Sequence[Measured], fram
         ax.plot(at, values, "o-", color=TRUE, linewidth=2, zorder=3, label="true value")
         errors = [each.stderr or 0.0 for each in points]
         if any(errors):
-            ax.errorbar(at, values, errors, fmt="none", color=TRUE, capsize=3)
+            ax.errorbar(at, values, errors, fmt="none", color=TRUE, alpha=0.5, capsize=3)
     claims = [each.predicted for each in points]
     ax.plot(at, claims, "o--", color=CLAIMED, mfc="white", ms=5, label="the table's own claim")
     if frame.optimum is not None:

@@ -12,9 +12,12 @@ from typing import Any
 from windowq.core.errors import Interrupted, LimitError, SourceError, WindowqError, import_extra
 from windowq.core.files import PathLike
 from windowq.core.limits import DEFAULT_MAX_ROWS, Limits
+from windowq.core.model import Model
 from windowq.core.objective import choose_discount
+from windowq.examples._diffusion import Diffusion
 from windowq.sources.source import Source
 from windowq.tasks import options
+from windowq.tasks.check import check
 from windowq.tasks.learn import learn
 from windowq.tasks.load import open_source, resolve
 from windowq.tasks.outcome import BOUND_SECONDS, Ending
@@ -59,6 +62,8 @@ def sweep(
     """Compare windows, or `cells` in each dimension, and recommend the smallest that is enough.
 
     Each setting is a `learn` for each of `seeds` seeds from `seed` on, or one `solve` if `exact`.
+    A log gives no true values, so there the smallest that passes `check` is recommended.
+
     If a limit refuses a setting, the smaller ones are returned. After Ctrl-C, or a failure of the
     source, the exception carries the finished ones as `.result`.
 
@@ -70,7 +75,7 @@ def sweep(
     seed, allowed = options.whole(seed, "--seed", 0), Limits.of(limits)
     sizes, window = _choose_sizes(windows, cells, window, reading.get("bins"))
     threads = options.choose_threads(threads)
-    sampling = {"method": method, "rate": rate, "steps": steps, "episodes": episodes}
+    sampling = dict[str, Any](method=method, rate=rate, steps=steps, episodes=episodes)
     for name, value in (sampling | {"cells": cells, "seeds": seeds}).items():
         if exact and value is not None:
             raise WindowqError(f"--exact solves a model without sampling: drop --{name}")
@@ -80,19 +85,23 @@ def sweep(
         if cells is None:
             sources = dict.fromkeys(sizes, stack.enter_context(open_source(found, **reading)))
         else:
-            sources = {n: stack.enter_context(open_source(found, bins=n, **reading)) for n in sizes}
+            sources = {size: _open_in_cells(stack, found, size, reading) for size in sizes}
         first = sources[sizes[0]]
+        if first.recorded and tolerance is not None:
+            raise WindowqError("a log takes no --tolerance: it gives no true values to compare")
+        discount = choose_discount(discount, first.discount)
+        shared = dict[str, Any](
+            no_actions=no_actions, discount=discount, max_rows=max_rows, limits=limits
+        )
         task = partial(
             solve if exact else partial(learn, **sampling),
-            no_actions=no_actions,
             explore=options.UNIFORM if explore is None and not first.recorded else explore,
             restart=restart,
-            discount=choose_discount(discount, first.discount),
-            max_rows=max_rows,
-            limits=allowed,
             bound_seconds=0,
+            **shared,
         )
-        runs = Runs(task, sources, window, _choose_seeds(seeds, seed, first, exact), exact)
+        test = partial(check, steps=steps, seed=seed, **shared)
+        runs = Runs(task, sources, window, _choose_seeds(seeds, seed, first, exact), exact, test)
         with choose_executor(executor, scheduler, processes) as workers:
             finished, failure = runs.all(threads, workers, progress)
         if failure is not None and not finished:
@@ -104,11 +113,11 @@ def sweep(
                 result = replace(result, stopped=stopped)
                 if not isinstance(failure, LimitError):
                     raise failure
-            result = result.bounded(first.model, ending.bound_seconds, threads)
+            optimum = _optimum(first.model or found, discount, ending.bound_seconds, threads)
+            result = replace(result, optimum=optimum)
             if report and result.recommended is not None and not exact:
-                # Run again, so that measuring a learning curve is in none of the timings.
-                chosen = runs.one(result.recommended, seed, threads=threads, curve=True)
-                result = replace(result, chosen=replace(chosen, optimum=result.optimum))
+                chosen = runs.with_curve(result.recommended, threads)
+                result = replace(result, chosen=replace(chosen, optimum=optimum))
         except (SourceError, KeyboardInterrupt) as error:
             failure = error if isinstance(error, SourceError) else Interrupted("interrupted")
             failure.result = replace(result, seconds=time.perf_counter() - ending.began)
@@ -118,6 +127,28 @@ def sweep(
         import_extra("windowq.report.page", "plot").write_page(result, report)
         result.saved.append(str(report))
     return result
+
+
+def _optimum(
+    system: Any, discount: float, seconds: float, threads: int
+) -> tuple[float, float] | None:
+    """Return bounds on the optimal value in the system's own units, where any can be had."""
+    if seconds > 0 and isinstance(system, Diffusion) and discount == system.discount:
+        return (known := system.optimum()), known
+    if seconds == 0 or not isinstance(system, Model):
+        return None
+    from windowq.exact.optimum.search import bound_optimum  # slow to import
+
+    found = bound_optimum(system, discount, seconds=seconds, threads=threads)
+    low, high = sorted((system.sign * found.low + 0.0, system.sign * found.high + 0.0))
+    return low, high
+
+
+def _open_in_cells(stack: ExitStack, found: Any, cells: int, reading: dict[str, Any]) -> Source:
+    try:
+        return stack.enter_context(open_source(found, bins=cells, **reading))
+    except WindowqError as error:
+        raise type(error)(f"--cells {cells} stands for --bins {cells}, and {error}") from error
 
 
 def _choose_sizes(windows: Any, cells: Any, window: Any, bins: Any) -> tuple[list[int], int | None]:

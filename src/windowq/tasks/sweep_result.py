@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any
 
-from windowq.core.model import Model
 from windowq.core.objective import Sense, sign_of
 from windowq.core.policy import Policy
 from windowq.core.results import Result, figure, python_only
+from windowq.learning.residuals.findings import MARKOV, Q_UNIFORM
 from windowq.sources.source import Source
 from windowq.tasks.outcome import Learned, Solved, fact_lines, settings_text
 
@@ -29,10 +29,11 @@ class Trial(Result):
     predicted: float
     rows: int
     thin: float | None  # the share of thinly visited rows, if they were sampled
+    verdict: str | None  # of `check`, for a log
     seconds: float  # for one run
 
     @classmethod
-    def of(cls, runs: Sequence[Solved], cells: int | None) -> "Trial":
+    def of(cls, runs: Sequence[Solved], cells: int | None, verdict: str | None) -> "Trial":
         values = [run.value for run in runs if run.value is not None]
         thin = [run.thin for run in runs if isinstance(run, Learned)]
         # Seeds' spread includes the error of evaluation, but a few seeds can agree by chance.
@@ -47,6 +48,7 @@ class Trial(Result):
             predicted=fmean(run.predicted for run in runs),
             rows=round(fmean(run.rows for run in runs)),
             thin=fmean(thin) if thin else None,
+            verdict=verdict,
             seconds=fmean(run.seconds for run in runs),
         )
 
@@ -54,6 +56,10 @@ class Trial(Result):
     def size(self) -> int:
         """The number that the sweep varies."""
         return self.window if self.cells is None else self.cells
+
+    @property
+    def title(self) -> str:
+        return f"window {self.window}" if self.cells is None else f"{self.cells} cells"
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
@@ -70,7 +76,7 @@ class Swept(Result):
     """Every setting's figures, and the smallest whose true value is near the best."""
 
     results: list[Trial]
-    recommended: int | None = None  # None for a log, which gives no true value
+    recommended: int | None = None  # None if no setting passes `check` on a log
     tolerance: float | None = None
     optimum: tuple[float, float] | None = None
     random_value: float | None
@@ -106,7 +112,12 @@ class Swept(Result):
         sign = sign_of(source.sense)
         scored = [(sign * t.value, t, run) for t, run in finished if t.value is not None]
         if not scored:
-            return swept
+            passed = [pair for pair in finished if pair[0].verdict in (MARKOV, Q_UNIFORM)]
+            return (
+                replace(swept, recommended=passed[0][0].size, chosen=passed[0][1])
+                if passed
+                else swept
+            )
         best, leader, _ = max(scored, key=lambda each: each[0])
         if tolerance is None:
             lead = abs(best - sign * (swept.random_value or 0.0))
@@ -114,16 +125,6 @@ class Swept(Result):
         enough = best - tolerance - _ROUNDING * abs(best)
         _, trial, run = next(each for each in scored if each[0] >= enough)
         return replace(swept, recommended=trial.size, tolerance=tolerance, chosen=run)
-
-    def bounded(self, model: Model | None, seconds: float, threads: int) -> "Swept":
-        """Add bounds on the optimum, if there is a model and time for them."""
-        if model is None or seconds == 0:
-            return self
-        from windowq.exact.optimum.search import bound_optimum  # slow to import
-
-        found = bound_optimum(model, self.settings["discount"], seconds=seconds, threads=threads)
-        low, high = sorted((model.sign * found.low + 0.0, model.sign * found.high + 0.0))
-        return replace(self, optimum=(low, high))
 
     @property
     def axis(self) -> str:
@@ -145,27 +146,18 @@ class Swept(Result):
             "predicted": _aligned([each.predicted for each in trials]),
             "rows": [f"{each.rows:,}" for each in trials],
             "thin": [f"{each.thin:.0%}" for each in trials if each.thin is not None],
+            "check": [each.verdict for each in trials if each.verdict],
             "seconds": [f"{each.seconds:.2f}" for each in trials],
         }
         return {heading: cells for heading, cells in columns.items() if cells}
 
     def summary(self) -> Iterator[tuple[str, str]]:
-        if self.recommended is None:
-            yield (
-                "recommended",
-                "none: a log cannot try a policy, and predicted is only each table's own claim.\n"
-                "`check --window N` tests a window on the log, and `learn` chooses a memory",
-            )
-        else:
-            yield (
-                "recommended",
-                f"{self.axis} {self.recommended}, the smallest within {self.tolerance:.3g} of the "
-                "best here (see --tolerance)",
-            )
+        yield "recommended", self._advice()
         if self.stopped:
             yield "stopped", self.stopped
         if self.optimum is not None:
-            yield "optimum", "from {} to {}".format(*map(figure, self.optimum))
+            low, high = map(figure, self.optimum)
+            yield "optimum", low if low == high else f"from {low} to {high}"
         if self.random_value is not None:
             yield "at random", figure(self.random_value)
         yield from fact_lines(self.source)
@@ -173,6 +165,17 @@ class Swept(Result):
         yield "time", f"{self.seconds:.3g} s"
         if self.saved:
             yield "saved", ", ".join(self.saved)
+
+    def _advice(self) -> str:
+        chosen = next((each for each in self.results if each.size == self.recommended), None)
+        if self.tolerance is None or chosen is None:
+            found = "none passes `check`"
+            if chosen is not None:
+                found = f"{chosen.title}, the smallest that passes `check`"
+            return f"{found}.\nA log cannot try a policy: predicted is only each table's own claim"
+        why = f"the smallest within {self.tolerance:.3g} (--tolerance) of the best here"
+        more = "; larger ones may do better" if chosen is self.results[-1] else ""
+        return f"{chosen.title}, {why}{more}"
 
     def __repr__(self) -> str:
         columns = [[heading, *cells] for heading, cells in self.columns().items()]

@@ -14,6 +14,7 @@ from windowq.learning.shards import run_shards
 from windowq.learning.watch import Watch
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import Source, Stream
+from windowq.tasks.check import Checked
 from windowq.tasks.outcome import Solved
 from windowq.tasks.progress import showing_progress
 from windowq.tasks.sweep_result import Trial
@@ -28,6 +29,7 @@ class Runs:
     window: int | None  # the window, if sizes are cells
     seeds: range
     exact: bool
+    check: Callable[..., Checked]  # for a log, which gives no true value
 
     def all(
         self, threads: int, executor: Executor | None, progress: bool
@@ -37,16 +39,17 @@ class Runs:
         executor = executor if source.portable else None
         # The longest exact window outweighs all the others, in time and in memory.
         abreast = min(threads, len(shards)) if source.compiled and not self.exact else 1
-        work = partial(self._shard, 1 if executor else threads // abreast)
+        work = partial(self._run, 1 if executor else threads // abreast)
         watch, finished, runs = Watch(), [], []
         try:
             with showing_progress(watch, "sweeping", progress):
-                for done, run in enumerate(run_shards(work, shards, watch, abreast, executor)):
+                outcomes = run_shards(work, shards, watch, abreast, executor)
+                for done, (run, verdict) in enumerate(outcomes):
                     watch.show((done + 1) / len(shards))
                     runs.append(run)
                     if len(runs) == len(self.seeds):
                         cells = None if self.window is None else shards[done][0]
-                        finished.append((Trial.of(runs, cells), runs[0]))
+                        finished.append((Trial.of(runs, cells, verdict), runs[0]))
                         runs = []
         except (LimitError, SourceError, KeyboardInterrupt) as error:
             watch.fail(error)
@@ -55,32 +58,36 @@ class Runs:
             return finished, Interrupted("interrupted") if interrupted else error
         return finished, None
 
-    def one(self, size: int, seed: int, watch: Watch | None = None, **options: Any) -> Solved:
-        """Take one run. It is timed without compiling, which would only slow the first."""
-        source, began = self.sources[size], clock()
-        if watch is not None and not self.exact:
-            source = _Watched(source, watch)
-        window = size if self.window is None else self.window
-        run = self.task(source, window=window, seed=seed, **options)
-        return replace(run, seconds=clock() - began)
+    def with_curve(self, size: int, threads: int) -> Solved:
+        """Take a size's first run again, so that measuring a curve is in none of the timings."""
+        source, window = self.sources[size], self._window_of(size)
+        return self.task(source, window=window, seed=self.seeds[0], threads=threads, curve=True)
 
-    def _shard(self, threads: int, watch: Watch, shard: tuple[int, int]) -> Solved:
-        return self.one(*shard, watch, threads=threads)
+    def _run(self, threads: int, watch: Watch, shard: tuple[int, int]) -> tuple[Solved, str | None]:
+        """A run is timed without compiling, which would only slow the first."""
+        (size, seed), began = shard, clock()
+        source, window = self.sources[size], self._window_of(size)
+        if source.compiled and not self.exact:
+            source = _Watched(source, watch)
+        run = self.task(source, window=window, seed=seed, threads=threads)
+        run = replace(run, seconds=clock() - began)
+        return run, self.check(source, window=window).verdict if source.recorded else None
+
+    def _window_of(self, size: int) -> int:
+        return size if self.window is None else self.window
 
 
 class _Watched(Source):
     """A source that stops with the sweep. Only the main thread hears Ctrl-C for itself."""
 
     def __init__(self, source: Source, watch: Watch) -> None:
-        for name in {*Source.__annotations__, "compiled", "recorded", "portable"}:
-            setattr(self, name, getattr(source, name))
+        for name in {*Source.__annotations__, *vars(Source)} - {"open"}:
+            if not name.startswith("_"):
+                setattr(self, name, getattr(source, name))
         self._source, self._watch = source, watch
 
     def open(self, *arguments: Any, **options: Any) -> Stream:
         return _WatchedStream(self._source.open(*arguments, **options), self._watch)
-
-    def facts(self) -> dict[str, Any]:
-        return self._source.facts()
 
 
 @dataclass(frozen=True)
