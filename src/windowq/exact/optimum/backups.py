@@ -175,12 +175,12 @@ def _write(
 @lean_kernel
 def roam(
     dynamics: Dynamics,
+    discount: float,
     ceiling: Floats,
     plans: Plans,
-    starts: Csr,
-    start: int,
-    daring: float,
-    clairvoyant: bool,
+    beliefs: Csr,
+    starts: Ints,
+    daring: Floats,
     depth: int,
     tolerance: float,
     negligible: float,
@@ -188,34 +188,30 @@ def roam(
     bench: Bench,
     scores: Floats,
 ) -> None:
-    """Simulate an episode, and record its beliefs until the bounds meet.
+    """Simulate an episode from each start, and record its beliefs until the bounds meet.
 
-    It follows the best plan, but with probability `daring` the ceiling: at the belief, or, if
-    clairvoyant, at the simulated state (forward search value iteration, Shani et al. 2007).
+    It follows the best plan, but with probability `daring` looks one step ahead to the ceiling.
+    That step lets it see what an observation is worth.
     """
-    out, size = bench.branches, len(bench.future)
-    states, weights = belief_at(starts, start)
-    state = states[pick(weights, bench.counter)]
-    for _ in range(depth):
-        if not record(trail, states, weights, negligible):
-            return
-        states, weights = belief_at(trail.beliefs, trail.length[0] - 1)
-        plan, low = best_plan(plans, states, weights, scores)
-        action = expectations(ceiling, states, weights, bench.promise)
-        if bench.promise[action] - low <= tolerance:
-            return
-        if uniform(bench.counter) >= daring:
-            action = plans.action[plan]
-        elif clairvoyant:
-            action = largest(ceiling[state])
-        targets, chances = belief_at(dynamics.transition, action * size + state)
-        state = targets[pick(chances, bench.counter)]
-        symbols, chances = belief_at(dynamics.observation, action * size + state)
-        symbol = symbols[pick(chances, bench.counter)]
-        seen = -1
-        for k in range(branch(dynamics, states, weights, action, out)):
-            if out.symbol[k] == symbol and out.mass[k] > 0:
-                seen = k
-        if seen < 0:  # the state was among the negligible ones
-            return
-        states, weights = belief_at(out.beliefs, seen)
+    out, actions = bench.branches, len(bench.promise)
+    for episode in range(len(starts)):
+        states, weights = belief_at(beliefs, starts[episode])
+        for _ in range(depth):
+            if not record(trail, states, weights, negligible):
+                return
+            states, weights = belief_at(trail.beliefs, trail.length[0] - 1)
+            plan, low = best_plan(plans, states, weights, scores)
+            if expectations(ceiling, states, weights, bench.promise) - low <= tolerance:
+                break
+            best, top, count = plans.action[plan], -np.inf, 0
+            first = 0 if uniform(bench.counter) < daring[episode] else actions
+            for turn in range(first, actions + 1):  # the last turn takes the action
+                action = turn if turn < actions else best
+                count = branch(dynamics, states, weights, action, out)
+                value = expectation(dynamics.reward, action, states, weights)
+                for k in range(count if turn < actions else 0):
+                    after, odds = belief_at(out.beliefs, k)
+                    value += discount * expectations(ceiling, after, odds, bench.promise)
+                if value > top:
+                    best, top = action, value
+            states, weights = belief_at(out.beliefs, pick(out.mass[:count], bench.counter))

@@ -91,15 +91,15 @@ def expectation(table: Floats, column: int, states: Ints, weights: Floats) -> fl
 
 
 @inline
-def expectations(table: Floats, rows: Ints, weights: Floats, totals: Floats) -> int:
-    """Fill `totals` with the weighted sum of the table's rows. Return where it is largest."""
+def expectations(table: Floats, rows: Ints, weights: Floats, totals: Floats) -> float:
+    """Fill `totals` with the weighted sum of the table's rows. Return the largest."""
     for column in range(len(totals)):
         totals[column] = 0.0
     for i in range(len(rows)):
         row, weight = rows[i], weights[i]
         for column in range(len(totals)):
             totals[column] += weight * table[row, column]
-    return largest(totals)
+    return totals[largest(totals)]
 
 
 @inline

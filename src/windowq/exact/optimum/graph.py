@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windowq.core.arrays import Floats, Ints
+from windowq.core.arrays import Csr, Floats, Ints
 from windowq.core.model import Dynamics
 from windowq.exact.optimum.beliefs import Branches, belief_at, expectations, largest
 from windowq.kernels.jit import inline, lean_kernel
@@ -20,13 +20,37 @@ from windowq.kernels.jit import inline, lean_kernel
 class Recipes(NamedTuple):
     """Lists of (number, amount) in one arena.
 
-    A recipe opens with (its length, the reward). Each of its mixtures opens with (its length,
-    the observation's probability), and goes on with (point, share).
+    A recipe opens with (its length, the reward). Each of its mixtures opens with its length, and
+    goes on with (point, share).
     """
 
     place: Ints  # [point, action], or 0 for none; the last column mixes the point from older ones
     number: Ints
     amount: Floats
+
+    @classmethod
+    def none(cls, points: int, actions: int) -> "Recipes":
+        """Begin with no recipes, and no room for any."""
+        return cls(np.zeros((points, actions + 1), np.uint32), np.empty(0, np.uint32), np.empty(0))
+
+    def compacted(self, most: int) -> tuple["Recipes", int]:
+        """Move the recipes in use to an arena with room to spare, and say where that begins.
+
+        Past half of `most` entries, the oldest are forgotten. The bounds that they gave stay.
+        """
+        places = self.place.reshape(-1)
+        live = np.flatnonzero(places)
+        live = live[np.argsort(places[live])]
+        old = places[live].astype(np.int64)
+        lengths = self.number[old].astype(np.int64)
+        lengths[np.cumsum(lengths[::-1])[::-1] > most // 2] = 0
+        new, used = 1 + np.cumsum(lengths) - lengths, 1 + int(lengths.sum())
+        taken = np.repeat(old - new, lengths) + np.arange(1, used)
+        size = min(3 * used + most // 16, most)
+        number, amount = np.zeros(size, np.uint32), np.zeros(size)
+        number[1:used], amount[1:used] = self.number[taken], self.amount[taken]
+        places[live] = np.where(lengths > 0, new, 0)
+        return Recipes(self.place, number, amount), used
 
 
 @inline
@@ -41,16 +65,15 @@ def sweep(
     dynamics: Dynamics,
     discount: float,
     recipes: Recipes,
-    informed: bool,
     q: Floats,
-    value: Floats,
+    best: Floats,
     later: Floats,
     out: Branches,
     sums: Floats,
     first: int,
     last: int,
 ) -> None:
-    """Look one step ahead from each point. Unless informed, corners see their next state."""
+    """Look one step ahead from each point, into `later`. `best` is max q at each corner."""
     states, actions = dynamics.reward.shape
     for point in range(first, last):
         for action in range(actions):
@@ -61,16 +84,16 @@ def sweep(
                 place += 1
                 while place < end:
                     points, shares = mixture_at(recipes, place)
-                    future += sums[0, expectations(q, points, shares, sums[0])]
+                    future += expectations(q, points, shares, sums[0])
                     place += recipes.number[place]
             elif point < states:
                 reward = dynamics.reward[point, action]
                 targets, chances = belief_at(dynamics.transition, action * states + point)
-                if informed and len(targets) > 1:
+                if len(targets) > 1:
                     future = _informed(dynamics, action, targets, chances, q, out, sums)
                 else:
                     for j in range(len(targets)):
-                        future += chances[j] * value[targets[j]]
+                        future += chances[j] * best[targets[j]]
             else:
                 reward = np.inf
             later[point, action] = reward + discount * future
@@ -109,20 +132,28 @@ def _informed(
 
 @lean_kernel
 def accept(
-    recipes: Recipes, discount: float, later: Floats, q: Floats, value: Floats, mixed: Floats
+    recipes: Recipes,
+    beliefs: Csr,
+    discount: float,
+    first: int,
+    q: Floats,
+    best: Floats,
+    later: Floats,
+    mixed: Floats,
 ) -> float:
-    """Lower q to the sweep's result, and return the largest fall.
+    """Lower q to the result of a sweep from `first` on, and return the largest fall.
 
+    A point is worth no more than its own mixture, which bounds the actions that have no recipe.
     If every entry fell by d or more, the fixed point lies βd / (1 - β) further down (MacQueen).
     That makes discounts near 1 converge as fast as the graph mixes.
     """
     size, actions = later.shape
-    least, most = np.inf, 0.0
-    for point in range(size):
+    least, most = np.inf if first == 0 else 0.0, 0.0
+    for point in range(first, size):
         place = np.int64(recipes.place[point, actions])
-        if place > 0:
-            points, shares = mixture_at(recipes, place)
-            expectations(later, points, shares, mixed)
+        if place > 0 or (first == 0 and point >= len(best)):
+            own = mixture_at(recipes, place + 1) if place > 0 else belief_at(beliefs, point)
+            expectations(later, own[0], own[1], mixed)
             for a in range(actions):
                 later[point, a] = min(later[point, a], mixed[a])
         for a in range(actions):
@@ -131,10 +162,9 @@ def accept(
             fall = q[point, a] - later[point, a]
             least, most = min(least, fall), max(most, fall)
     further = max(least, 0.0) * discount / (1 - discount)
-    for point in range(size):
-        top = -np.inf
+    for point in range(first, size):
         for a in range(actions):
             q[point, a] = min(q[point, a], later[point, a] - further)
-            top = max(top, q[point, a])
-        value[point] = top
+        if point < len(best):
+            best[point] = q[point, largest(q[point])]
     return most

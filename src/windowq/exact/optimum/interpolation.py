@@ -8,8 +8,9 @@ more point gives the sawtooth bound. Here the best sawtooth points enter a small
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from windowq.core.arrays import Csr, Floats, Ints
+from windowq.core.arrays import Csr, Floats, Ints, Sparse, grown
 from windowq.core.model import Model
 from windowq.exact.optimum.beliefs import belief_at, expectations, largest
 from windowq.exact.optimum.simplex import maximise
@@ -28,6 +29,21 @@ class Points(NamedTuple):
     saving: Floats  # max flat - max q
     newest: Ints  # by state: the last point that is heaviest there, or 0
     older: Ints  # by point: the one before it in that list, or 0
+
+    @classmethod
+    def of(cls, q: Floats) -> "Points":
+        """Begin with the corners."""
+        corners = Csr.of(sparse.eye_array(len(q), format="csr"))
+        newest, older = np.zeros((2, len(q)), np.int64)
+        return cls(corners, q, np.zeros(q.shape), np.zeros(len(q)), newest, older)
+
+    def with_room(self, size: int, beliefs: Sparse) -> "Points":
+        """Return the first `size` points, with room to add these beliefs."""
+        first, column, weight = self.beliefs
+        rows, entries = size + beliefs.shape[0], int(first[size]) + beliefs.nnz
+        more = Csr(grown(first, rows + 1), grown(column, entries), grown(weight, entries))
+        q, flat, saving = (grown(table, rows) for table in (self.q, self.flat, self.saving))
+        return Points(more, q, flat, saving, self.newest, grown(self.older, rows))
 
 
 class Mixer(NamedTuple):
@@ -143,7 +159,7 @@ def _shortlist(
         new = hint >= len(mix.dense) and count < MOST_CANDIDATES
         for j in range(count):
             new &= mix.candidate[j] != hint
-        if new and fit(points, hint, mix.dense, 0.0) > 0:
+        if new:
             mix.candidate[count] = hint
             count += 1
     return count

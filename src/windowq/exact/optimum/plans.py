@@ -20,6 +20,7 @@ class Blocks(NamedTuple):
 
     block: Ints  # of each state
     rank: Ints  # of each state within its block
+    sizes: Ints
     members: Csr  # the uniform belief on each block
 
     @classmethod
@@ -38,7 +39,7 @@ class Blocks(NamedTuple):
         rank = np.empty(size, np.int64)
         rank[order] = np.arange(size) - first[block[order]]
         members = Csr(first.astype(np.uint32), order.astype(np.uint32), 1 / sizes[block[order]])
-        return cls(block.astype(np.int64), rank, members)
+        return cls(block.astype(np.int64), rank, sizes, members)
 
 
 class Plans(NamedTuple):
@@ -54,7 +55,7 @@ class Plans(NamedTuple):
     def constant(cls, blocks: Blocks, counts: Ints, value: float) -> "Plans":
         """Make `counts[b]` plans for block b, each worth `value` everywhere."""
         first = np.append(0, np.cumsum(counts))
-        origin = np.append(0, np.cumsum(counts * np.diff(blocks.members.first)))
+        origin = np.append(0, np.cumsum(counts * blocks.sizes))
         return cls(blocks, first, origin, np.full(origin[-1], value), np.zeros(first[-1], np.int64))
 
 

@@ -1,6 +1,7 @@
 """Bound a model's optimal value from both sides, for as long as there is time."""
 
-import itertools
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,18 +11,32 @@ from windowq.exact.optimum.budget import Budget
 from windowq.exact.optimum.interpolation import ROUNDING
 from windowq.exact.optimum.lower import LowerBound
 from windowq.exact.optimum.plans import Plans
-from windowq.exact.optimum.problem import P, Problem
+from windowq.exact.optimum.problem import Problem
+from windowq.exact.optimum.seeds import blind_plan, observed_ceiling
 from windowq.exact.optimum.upper import UpperBound
-from windowq.kernels.jit import clock
+
+ROUND = 10_000_000  # operations: very roughly 20 ms
+MEMORY = 0.8  # the weight that a move's record keeps from one of its turns to the next
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """Bounds on the optimal value of `model.gain` from the start, and plans that earn `low`."""
+    """Bounds on the optimal value of `model.gain` from the start, and the plans behind `low`."""
 
     low: float
     high: float
     plans: Plans
+
+
+@dataclass
+class _Move:
+    """One way to narrow the gap, and how well it has done lately."""
+
+    play: Callable[[float], None]
+    share: float  # its claim on the time, before merit adds up to 1
+    used: float = 0.0
+    gain: float = 0.0
+    seconds: float = 1e-9
 
 
 def bound_optimum(
@@ -32,34 +47,49 @@ def bound_optimum(
     threads: int = 1,
     precision: float = 1e-3,
     rounds: int | None = None,
+    stop: Callable[[], bool] | None = None,
 ) -> Optimum:
-    """Tighten both bounds until the time or the rounds are spent, or they meet.
+    """Tighten both bounds until they meet, or the time or the rounds are spent, or `stop()`.
 
-    They meet within `precision`, which is relative where values are smaller than 1. With
-    `rounds`, one thread and time to spare, the result is reproducible.
+    They meet within `precision`, which is relative where values are smaller than 1. A round is
+    a fixed amount of counted work. With `rounds`, one thread and time to spare, the result is
+    reproducible.
     """
-    budget = Budget(seconds, threads)
+    budget = Budget(seconds, math.inf if rounds is None else rounds * ROUND, threads, stop)
     problem = Problem(model, discount, budget)
-    lower = LowerBound(problem)
-    upper = UpperBound(problem, int(lower.sizes.max()))
-    largest = float(np.abs(model.gain).max()) / (1 - discount)
-    rounding = 2 * ROUNDING * largest / (1 - discount)
-    effort = [0.0, 0.0]
-    for turn in itertools.count() if rounds is None else range(2 * rounds):
-        gap = upper.value - lower.value
+    action, blind = blind_plan(problem)
+    lower = LowerBound(problem, action, blind)
+    upper = UpperBound(problem, observed_ceiling(problem, blind))
+    moves = [
+        _Move(upper.iterate, 0.3),
+        _Move(lambda gap: upper.extend(lower.plans, gap), 0.4),
+        _Move(lambda gap: lower.extend(upper.ceiling, upper.recent, gap), 0.3),
+        _Move(lambda gap: lower.iterate(upper.ceiling, gap), 0.15),
+    ]
+    margin = 2 * ROUNDING * float(np.abs(model.gain).max()) / (1 - discount) ** 2
+
+    def gap() -> float:
+        return upper.value - lower.value
+
+    for move in _by_merit(moves, gap, budget.meter):
         scale = min(1.0, problem.span, max(abs(lower.value), abs(upper.value)))
-        if budget.spent or gap <= max(precision * scale - 2 * rounding, 2 * rounding):
+        if budget.spent or gap() <= max(precision * scale - 2 * margin, margin):
             break
-        side = (
-            int(effort[1] * P["share"] < effort[0] * (1 - P["share"]))
-            if rounds is None
-            else turn % 2
-        )
-        began = clock()
-        if side:
-            lower.improve(upper.ceiling, gap, upper.recent)
-        else:
-            upper.improve(lower.plans, gap)
-        effort[side] += clock() - began
-    P["last"] = lower, upper, turn if rounds != 0 else 0
-    return Optimum(lower.value - rounding, upper.value + rounding, lower.plans)
+        move.play(gap())
+    return Optimum(lower.value - margin, upper.value + margin, lower.plans)
+
+
+def _by_merit(
+    moves: list[_Move], gap: Callable[[], float], clock: Callable[[], float]
+) -> Iterator[_Move]:
+    """Yield moves so that those which narrow the gap fastest get the most time."""
+    idle = None
+    while True:
+        move = min((move for move in moves if move is not idle), key=lambda move: move.used)
+        began, before = clock(), gap()
+        yield move
+        took, gain = clock() - began, max(1 - gap() / before, 0.0)
+        move.gain, move.seconds = MEMORY * move.gain + gain, MEMORY * move.seconds + took
+        total = sum(each.gain / each.seconds for each in moves)
+        move.used += took / (move.share + (move.gain / move.seconds / total if total else 0.0))
+        idle = move if gain < 1e-6 else None

@@ -30,11 +30,11 @@ def descend(
     discount: float,
     points: Points,
     plans: Plans,
-    start: int,
+    starts: Ints,
+    straying: Floats,
+    tolerances: Floats,
     candidates: int,
-    straying: float,
     depth: int,
-    tolerance: float,
     negligible: float,
     trail: Trail,
     out: Branches,
@@ -48,34 +48,42 @@ def descend(
     bound there is what holds this one up.
     """
     no_hints = mix.point[:0]
-    states, weights = belief_at(points.beliefs, start)
-    action = largest(points.q[start])
-    for _ in range(depth):
-        if not record(trail, states, weights, negligible):
-            return
-        states, weights = belief_at(trail.beliefs, trail.length[0] - 1)
-        trail.action[trail.length[0] - 1] = action
-        tolerance /= discount
-        count = branch(dynamics, states, weights, action, out)
-        for k in range(count + 1):  # the last turn looks closely at the branch that is drawn
-            chosen = k if k < count else pick(out.mass[:count], counter)
-            if chosen < 0:
+    for walk in range(len(starts)):
+        states, weights = belief_at(points.beliefs, starts[walk])
+        action, tolerance = largest(points.q[starts[walk]]), tolerances[walk]
+        for _ in range(depth):
+            if not record(trail, states, weights, negligible):
                 return
-            states, weights = belief_at(out.beliefs, chosen)
-            wanted = 1 if k < count else candidates
-            size = interpolate(points, states, weights, len(points.q), wanted, no_hints, mix)
-            action = largest(mix.q)
-            if k < count:
-                low = best_plan(plans, states, weights, scores)[1]
-                out.mass[k] = mix.q[action] - low - tolerance * out.mass[k]
-        if uniform(counter) < straying:
-            part = pick(mix.share[:size], counter)
-            states, weights = belief_at(points.beliefs, mix.point[part])
+            states, weights = belief_at(trail.beliefs, trail.length[0] - 1)
+            trail.action[trail.length[0] - 1] = action
+            tolerance /= discount
+            count, chosen, size = branch(dynamics, states, weights, action, out), -1, 0
+            for k in range(count + 1):  # the last turn looks closely at the branch that is drawn
+                chosen = k if k < count else pick(out.mass[:count], counter)
+                if chosen < 0:
+                    break
+                states, weights = belief_at(out.beliefs, chosen)
+                wanted = 1 if k < count else candidates
+                size = interpolate(points, states, weights, len(points.q), wanted, no_hints, mix)
+                action = largest(mix.q)
+                if k < count:
+                    low = best_plan(plans, states, weights, scores)[1]
+                    out.mass[k] = mix.q[action] - low - tolerance * out.mass[k]
+            if chosen < 0:
+                break
+            if uniform(counter) < straying[walk]:
+                part = pick(mix.share[:size], counter)
+                states, weights = belief_at(points.beliefs, mix.point[part])
 
 
 @lean_kernel
-def admit(points: Points, size: int, beliefs: Csr, alike: float, found: Ints, dense: Floats) -> int:
-    """Find a point for each belief, adding one where none is alike. Return the new size."""
+def admit(
+    points: Points, size: int, beliefs: Csr, alike: float, growing: bool, found: Ints, dense: Floats
+) -> int:
+    """Find a point of which more than `alike` fits under each belief, and return the new size.
+
+    Where there is none, add the belief. If the points may not grow, a corner stands in for it.
+    """
     for row in range(len(found)):
         states, weights = belief_at(beliefs, row)
         heaviest = states[largest(weights)]
@@ -89,7 +97,9 @@ def admit(points: Points, size: int, beliefs: Csr, alike: float, found: Ints, de
             point = points.older[point]
         for state in states:
             dense[state] = 0.0
-        if point == 0:
+        if point == 0 and not growing:
+            point = heaviest
+        elif point == 0:
             point, size = size, size + 1
             first = points.beliefs.first[point]
             points.beliefs.first[size] = first + len(states)
@@ -110,7 +120,7 @@ def refine(
     points: Points,
     recipes: Recipes,
     visited: Ints,
-    fresh: Ints,
+    taken: Ints,
     candidates: int,
     room: Ints,
     out: Branches,
@@ -118,47 +128,54 @@ def refine(
     first: int,
     last: int,
 ) -> None:
-    """Back up each visited point: the actions marked in `fresh`, then the best until it is fresh.
+    """Back up each visited point: the actions taken there, then the best until that is done.
 
     New recipes go between room[0] and room[1]. No two threads have the same point or room.
     """
     corners, actions = dynamics.reward.shape
     for turn in range(first, last):
-        point = visited[turn]
-        q, place = points.q[point], recipes.place[point]
-        states, weights = belief_at(points.beliefs, point)
-        if point >= corners and place[actions] == 0:
-            size = interpolate(points, states, weights, point, candidates, mix.point[:0], mix)
-            for a in range(actions):
-                q[a] = min(q[a], mix.q[a])
-            end = _keep(recipes, room[0], room[1], mix, size)
-            if end > 0:
-                place[actions], room[0] = room[0], end
-        action = 0
+        point, pending = visited[turn], taken[turn]
+        q = points.q[point]
+        placed = point < corners or recipes.place[point, actions] > 0
         while True:
-            action = largest(fresh[turn])
-            if fresh[turn, action] <= 0:
+            action = largest(pending) if placed else actions
+            if placed and pending[action] <= 0:
                 action = largest(q)
-                if fresh[turn, action] < 0:
-                    break
-            fresh[turn, action] = -1
-            value = reward = expectation(dynamics.reward, action, states, weights)
-            old, end = np.int64(place[action]), room[0] + 1
+            if placed and pending[action] < 0:
+                break
+            if placed:
+                pending[action] = -1
+            placed = True
+            if point < corners:
+                targets = belief_at(dynamics.transition, action * corners + point)[0]
+                if len(targets) == 1:
+                    continue  # it leads to a corner, which sweeps take care of
+            states, weights = belief_at(points.beliefs, point)
+            beliefs, rows, before, reward = points.beliefs, range(point, point + 1), point, 0.0
+            if action < actions:
+                beliefs, before = out.beliefs, len(points.q)
+                rows = range(branch(dynamics, states, weights, action, out))
+                reward = expectation(dynamics.reward, action, states, weights)
+            old, end, value = np.int64(recipes.place[point, action]), room[0] + 1, reward
             hint = old + 1
-            for k in range(branch(dynamics, states, weights, action, out)):
+            for row in rows:
                 hints = mix.point[:0]
                 if old > 0:
                     hints = mixture_at(recipes, hint)[0]
                     hint += recipes.number[hint]
-                after, chances = belief_at(out.beliefs, k)
-                size = interpolate(points, after, chances, len(points.q), candidates, hints, mix)
+                states, weights = belief_at(beliefs, row)
+                size = interpolate(points, states, weights, before, candidates, hints, mix)
                 value += discount * mix.q[largest(mix.q)]
                 if end > 0:
                     end = _keep(recipes, end, room[1], mix, size)
             if end > 0 and (old == 0 or value < q[action]):
                 recipes.number[room[0]], recipes.amount[room[0]] = end - room[0], reward
-                place[action], room[0] = room[0], end
-            q[action] = min(q[action], value)
+                recipes.place[point, action], room[0] = room[0], end
+            if action < actions:
+                q[action] = min(q[action], value)
+            else:
+                for a in range(actions):
+                    q[a] = min(q[a], mix.q[a])
         if point >= corners:
             flat = points.flat[point]
             points.saving[point] = flat[largest(flat)] - q[largest(q)]

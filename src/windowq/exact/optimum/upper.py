@@ -1,43 +1,40 @@
-"""The upper bound: the fast informed bound, tightened at the beliefs that hold it up."""
+"""The upper bound: the fast informed bound, tightened at the beliefs that hold it up.
+
+`extend` adds points and backs them up, last first. `iterate` does value iteration on all of them.
+"""
 
 import numpy as np
-from scipy import sparse
 
 from windowq.core.arrays import Csr, Floats, Ints, Sparse, grown
 from windowq.exact.optimum.beliefs import Trail, as_matrix
 from windowq.exact.optimum.graph import Recipes, accept, sweep
 from windowq.exact.optimum.interpolation import Mixer, Points
 from windowq.exact.optimum.plans import Plans
-from windowq.exact.optimum.problem import P, Problem
+from windowq.exact.optimum.problem import Problem, Walker
 from windowq.exact.optimum.trials import admit, descend, refine
 
-MOST_ENTRIES = 24_000_000  # in all points, and in all recipes
+MOST_ENTRIES = 16_000_000  # in the points, and in the recipes
+STRAYING = (0.0, 0.3, 0.7)  # how often a walk leaves the beliefs that can really occur
+SWEEPS = 10
 
 
 class UpperBound:
     """Points with bounds on their Q-values, and recipes that tie them together."""
 
-    def __init__(self, problem: Problem, support: int) -> None:
-        self.problem = problem
-        model, discount = problem.model, problem.discount
-        self.corners = self.size = len(model.states)
-        actions = len(model.actions)
-        q = model.gain + discount * model.gain.max() / (1 - discount)
-        self.points = Points(
-            Csr.of(sparse.eye_array(self.size, format="csr")),
-            q,
-            np.zeros(q.shape),
-            np.zeros(self.size),
-            *np.zeros((2, self.size), np.int64),
-        )
-        place = np.zeros((self.size, actions + 1), np.uint32)
-        self.recipes = Recipes(place, np.empty(0, np.uint32), np.empty(0))
-        self.rooms = np.zeros((problem.budget.threads, 2), np.int64)
-        self.mixers = [Mixer.of(model, support) for _ in self.rooms]
-        self.sums = np.empty((len(self.rooms), len(model.observations), actions))
-        self.candidates = int(np.clip(P["cand"] * 200 // support, 4, P["cand"]))
-        self.roots = self._admit(problem.starts, 1.0)
-        self.informed = self.settled = False
+    def __init__(self, problem: Problem, q: Floats) -> None:
+        """Begin with the corners, whose Q[s, a] is at most `q`."""
+        self.problem, model, threads = problem, problem.model, problem.budget.threads
+        self.walker = Walker(problem, deepest=60)
+        self.corners = self.size = len(q)
+        self.points = Points.of(q)
+        self.recipes = Recipes.none(*q.shape)
+        self.rooms = np.zeros((threads, 2), np.int64)  # where each thread may write recipes
+        self.mixers = [Mixer.of(model, problem.support) for _ in range(threads)]
+        self.sums = np.empty((threads, len(model.observations), len(model.actions)))
+        self.best, self.later = q.max(axis=1), np.empty_like(q)
+        self.resting = 0  # how many points, from the first, can fall no further
+        self.candidates = int(np.clip(5000 // problem.support, 4, 32))
+        self.roots = self._admit(problem.starts, alike=2.0, growing=True)
         self.recent = problem.starts
 
     @property
@@ -50,122 +47,92 @@ class UpperBound:
         """The bound on Q at each state."""
         return self.points.q[: self.corners]
 
-    def improve(self, plans: Plans, gap: float) -> None:
-        """Do one round."""
-        if self.settled:
-            trail = self._explore(plans, gap)
-            self.recent = trail.matrix(self.corners)
-            visited = self._admit(self.recent, 1 - P["alike"] * gap / self.problem.span)
-            self._refine(visited, trail.action[: len(visited)])
-        if (
-            self.settled
-            and self.corners * self.points.q.shape[1] > 300 * self.size - 300 * self.corners + 50000
-        ):
-            return
-        converged = self._iterate(gap)
-        self.informed, self.settled = (
-            self.informed or converged,
-            self.settled or (self.informed and converged),
-        )
+    def extend(self, plans: Plans, gap: float) -> None:
+        """Walk to where this bound is furthest above the plans, and tighten it there."""
+        self.recent, actions = self._explore(plans, gap)
+        if not self.problem.budget.spent:
+            tables = 4 * self.points.q[self.corners : self.size].size
+            growing = int(self.points.beliefs.first[self.size]) + tables < MOST_ENTRIES
+            visited = self._admit(self.recent, 1 - self.problem.negligible(gap), growing)
+            self._refine(visited, actions)
 
-    def _explore(self, plans: Plans, gap: float) -> Trail:
-        problem = self.problem
-        wanted = P["umin"] + int(P["ugrow"] * (self.size - self.corners))
-        depth = problem.depth(P["udepth"])
-        trail = Trail.of(wanted + depth, problem.trail_entries)
-        scores = np.empty(len(plans.action))
-        while (length := trail.length[0]) < wanted and not problem.budget.spent:
-            descend(
-                problem.model.dynamics,
-                problem.discount,
-                self.points,
-                plans,
-                int(self.roots[problem.draw_start()]),
-                self.candidates,
-                problem.rng.choice(P["stray"]),
-                depth,
-                problem.rng.uniform(*P["utol"]) * gap,
-                problem.negligible(gap),
-                trail,
-                problem.branches[0],
-                self.mixers[0],
-                problem.counters[0],
-                scores,
+    def iterate(self, gap: float) -> None:
+        """Sweep over the points a few times, or until their values stop falling."""
+        problem, points, skip = self.problem, self.points, self.resting
+        self.later = grown(self.later, self.size)
+        tables = points.q, self.best, self.later[: self.size]
+        shared = problem.model.dynamics, problem.discount, self.recipes, *tables
+
+        def job(thread: int, first: int, last: int) -> None:
+            sweep(*shared, problem.branches[thread], self.sums[thread], skip + first, skip + last)
+
+        actions = points.q.shape[1]
+        entries = len(self.recipes.number) - np.diff(self.rooms).sum()
+        entries += (self.corners - skip) * actions * problem.moves * problem.symbols
+        cost = actions * (5 + entries / max(self.size - skip, 1))
+        for _ in range(SWEEPS):
+            if not problem.budget.run("sweep", job, self.size - skip, cost, pieces=4):
+                return
+            fall = accept(
+                self.recipes, points.beliefs, problem.discount, skip, *tables, self.sums[0, 0]
             )
-            if trail.length[0] == length:
+            if fall <= gap * (1 - problem.discount) / 100:
                 break
-        return trail
+        inner = slice(self.corners, self.size)
+        if not skip:
+            beliefs = as_matrix(points.beliefs, self.size, self.corners)
+            points.flat[inner] = beliefs[inner] @ self.ceiling
+            # Where moves are certain, corners lead to corners, and other points cannot help them.
+            certain = len(problem.model.dynamics.transition.weight) == self.ceiling.size
+            self.resting = self.corners if certain and fall <= problem.tiny else 0
+        points.saving[inner] = points.flat[inner].max(axis=1) - points.q[inner].max(axis=1)
 
-    def _admit(self, beliefs: Sparse, alike: float) -> Ints:
-        rows, old = self.size + beliefs.shape[0], self.points
-        entries = int(old.beliefs.first[self.size]) + beliefs.nnz
-        first, column, weight = old.beliefs
-        self.points = Points(
-            Csr(grown(first, rows + 1), grown(column, entries), grown(weight, entries)),
-            *(grown(array, rows) for array in (old.q, old.flat, old.saving)),
-            old.newest,
-            grown(old.older, rows),
-        )
-        self.recipes = self.recipes._replace(place=grown(self.recipes.place, rows))
-        found = np.empty(beliefs.shape[0], np.int64)
-        dense = self.mixers[0].dense
-        self.size = admit(self.points, self.size, Csr.of(beliefs), alike, found, dense)
+    def _explore(self, plans: Plans, gap: float) -> tuple[Sparse, Ints]:
+        problem = self.problem
+        starts = self.roots[self.walker.draw_starts(10 + (self.size - self.corners) // 10)]
+        straying = problem.rng.choice(STRAYING, len(starts))
+        tolerance = gap * problem.rng.uniform(0.1, 0.9, len(starts))
+        scores = np.empty((len(self.mixers), len(plans.action)))
+        shared = problem.model.dynamics, problem.discount, self.points, plans
+        limits = self.candidates, self.walker.depth, problem.negligible(gap)
+
+        def descending(thread: int, trail: Trail, first: int, last: int) -> None:
+            walks = starts[first:last], straying[first:last], tolerance[first:last]
+            tools = problem.branches[thread], self.mixers[thread], problem.counters[thread]
+            descend(*shared, *walks, *limits, trail, *tools, scores[thread])
+
+        return self.walker.collect(descending, len(starts), self._backing())
+
+    def _admit(self, beliefs: Sparse, alike: float, growing: bool) -> Ints:
+        if growing:
+            self.points = self.points.with_room(self.size, beliefs)
+            place = grown(self.recipes.place, len(self.points.q))
+            self.recipes = self.recipes._replace(place=place)
+        found, dense = np.empty(beliefs.shape[0], np.int64), self.mixers[0].dense
+        self.size = admit(self.points, self.size, Csr.of(beliefs), alike, growing, found, dense)
         return found
 
     def _refine(self, visited: Ints, actions: Ints) -> None:
         problem = self.problem
-        if (np.diff(self.rooms) < self.rooms[0, 1] // 8 // len(self.rooms) + 1).any():
-            self._compact()
-        distinct, first, which = np.unique(visited, return_index=True, return_inverse=True)
-        fresh = np.zeros((len(distinct), len(problem.model.actions)), np.int8)
-        fresh[which, actions] = 1
-        order = np.argsort(-first)
+        if np.diff(self.rooms).min() * 8 * len(self.rooms) <= len(self.recipes.number):
+            self.recipes, used = self.recipes.compacted(MOST_ENTRIES)
+            edges = np.linspace(used, len(self.recipes.number), len(self.rooms) + 1)
+            self.rooms[:, 0], self.rooms[:, 1] = edges[:-1], edges[1:]
+        distinct, met, which = np.unique(visited, return_index=True, return_inverse=True)
+        taken = np.zeros((len(distinct), len(problem.model.actions)), np.int8)
+        taken[which, actions] = 1
+        order = np.argsort(-met)
         shared = problem.model.dynamics, problem.discount, self.points, self.recipes
-        work = distinct[order], fresh[order], self.candidates
+        work = distinct[order], taken[order], self.candidates
 
-        def refinement(thread: int, first: int, last: int) -> None:
+        def job(thread: int, first: int, last: int) -> None:
             tools = self.rooms[thread], problem.branches[thread], self.mixers[thread]
             refine(*shared, *work, *tools, first, last)
 
-        problem.budget.run(refinement, len(distinct))
+        problem.budget.run("refinement", job, len(distinct), 2 * self._backing())
 
-    def _compact(self) -> None:
-        """Drop the recipes that were replaced, and share out fresh room among the threads."""
-        place, number, amount = self.recipes
-        live = np.nonzero(place)
-        lengths = number[place[live]].astype(np.int64)
-        moved = 1 + np.cumsum(lengths) - lengths
-        used = 1 + int(lengths.sum())
-        taken = np.repeat(place[live] - moved, lengths) + np.arange(1, used)
-        size = min(3 * used + 1_000_000, MOST_ENTRIES)
-        self.recipes = Recipes(place, np.zeros(size, np.uint32), np.empty(size))
-        self.recipes.number[1:used], self.recipes.amount[1:used] = number[taken], amount[taken]
-        place[live] = moved
-        edges = np.linspace(used, size, len(self.rooms) + 1).astype(np.int64)
-        self.rooms[:, 0], self.rooms[:, 1] = edges[:-1], edges[1:]
-
-    def _iterate(self, gap: float) -> bool:
-        """Sweep over all points. Return whether the values have stopped falling."""
-        problem, points = self.problem, self.points
-        q = points.q[: self.size]
-        value, later = q.max(axis=1), np.empty_like(q)
-        shared = problem.model.dynamics, problem.discount, self.recipes, self.informed
-
-        def sweeping(thread: int, first: int, last: int) -> None:
-            sweep(
-                *shared, q, value, later, problem.branches[thread], self.sums[thread], first, last
-            )
-
-        converged = False
-        for _ in range(P["sweeps"]):
-            if not problem.budget.run(sweeping, self.size):
-                break
-            fall = accept(self.recipes, problem.discount, later, q, value, self.sums[0, 0])
-            if converged := fall <= P["stol"] * gap * (1 - problem.discount):
-                break
-        inner = slice(self.corners, self.size)
-        points.flat[inner] = (
-            as_matrix(points.beliefs, self.size, self.corners)[inner] @ self.ceiling
-        )
-        points.saving[inner] = points.flat[inner].max(axis=1) - value[inner]
-        return converged
+    def _backing(self) -> float:
+        """Estimate the operations to back up one action at one point."""
+        problem = self.problem
+        rivals = 15 * (self.size - self.corners) / self.corners  # the points listed at a state
+        return 500 + problem.looking(self.walker.support, 4 * self.candidates**1.5 + rivals)
