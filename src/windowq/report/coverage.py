@@ -23,8 +23,8 @@ def plot_coverage(policy: Policy, ax: "Axes | None" = None) -> "Axes":
     shown = visits if counted else visits / visits.sum()
     ends = np.unique((len(visits) * np.linspace(0, 1, _MOST_POINTS) ** 2).round().astype(int))
     heights = shown[ends[:-1]]
-    uneven = shown[0] > _WIDE_RANGE * shown[-1]
-    floor = shown[-1] / 2 if uneven else 0
+    uneven = heights[0] > _WIDE_RANGE * heights[-1]
+    floor = heights[-1] / 2 if uneven else 0
     ax.stairs(heights, ends, baseline=floor, fill=True, color=TRUE, alpha=0.15)
     ax.stairs(heights, ends, baseline=None, color=TRUE, linewidth=2)
     bulk = int(np.searchsorted(visits.cumsum(), _BULK * visits.sum())) + 1

@@ -64,7 +64,7 @@ def _plots(sweep: Sweep | None, run: Run | None) -> Iterator[tuple[str, Callable
         yield "value", plot_value, run
     if run is None:
         return
-    if run.curve:
+    if len(run.curve) > 1:
         yield "curve", plot_curve, run
     yield "coverage", plot_coverage, run.policy
     if mappable(run.policy):
@@ -74,7 +74,7 @@ def _plots(sweep: Sweep | None, run: Run | None) -> Iterator[tuple[str, Callable
 
 
 def _pictures(sweep: Sweep | None, run: Run | None) -> dict[str, str]:
-    paired = ("curve", "coverage") if run and run.curve else ()
+    paired = ("curve", "coverage") if run and len(run.curve) > 1 else ()
     return {name: _picture(plot, of, name in paired) for name, plot, of in _plots(sweep, run)}
 
 

@@ -64,6 +64,7 @@ def plot_policy(
 
     ax = axes_or_new(ax, (7.0, 3.4 if len(shown) == 1 else 5.0))
     dress(ax, short(names[shown[0]], 60), "action" if len(shown) == 1 else short(names[shown[1]]))
+    ax.locator_params(axis="x", nbins=6)
     if len(shown) == 1:
         _draw_steps(ax, policy.actions, edges[0], action, seen)
     else:

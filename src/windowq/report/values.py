@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _AXIS_NAMES = {"window": "window", "cells": "cells in each dimension"}
-_MOST_TICKS = 16
+_MOST_TICKS, _MOST_FIGURES = 16, 8
 
 
 def plot_sweep(sweep: Sweep, ax: "Axes | None" = None) -> "Axes":
@@ -38,7 +38,11 @@ def plot_sweep(sweep: Sweep, ax: "Axes | None" = None) -> "Axes":
     for each in sweep.results:
         if len(each.values) > 1:
             ax.plot([each.size] * len(each.values), each.values, ".", color=TRUE, alpha=0.3)
-        if each.size == sweep.recommended and each.value is not None:
+        if each.value is None:
+            continue
+        if len(sizes) <= _MOST_FIGURES:
+            _write_beside(ax, each.size, each.value, each.predicted, sweep)
+        if each.size == sweep.recommended:
             ring: dict[str, Any] = {"mfc": "none", "markersize": 13, "markeredgewidth": 2}
             ax.plot(each.size, each.value, "o", color=MARKED, label="recommended", **ring)
     _size_axis(ax, sweep, sizes)
@@ -131,7 +135,22 @@ def _draw_values(ax: "Axes", at: Sequence[int], points: Sequence[Measured], fram
         ax.axhspan(*frame.optimum, facecolor=fill, edgecolor=OPTIMAL, label="optimum")
         ax.use_sticky_edges = False
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.margins(y=0.08)
+    ax.margins(y=0.12)
+
+
+def _write_beside(ax: "Axes", at: int, value: float, claim: float, frame: Framed) -> None:
+    """Write a value away from its claim, and clear of a line that improves to the right."""
+    side = 1 if value > claim else -1
+    ax.annotate(
+        f"{value:.4g}",
+        (at, value),
+        (-12 * side * sign_of(frame.sense), 14 * side),
+        textcoords="offset points",
+        horizontalalignment="center",
+        verticalalignment="center",
+        color=TRUE,
+        fontsize="small",
+    )
 
 
 def _size_axis(ax: "Axes", sweep: Sweep, sizes: list[int]) -> None:
