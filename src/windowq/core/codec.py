@@ -10,6 +10,8 @@ from functools import cached_property
 from math import isnan
 from typing import Any
 
+from numpy import ndarray
+
 from windowq.core.errors import WindowqError
 from windowq.core.labels import Label
 from windowq.core.layouts import (
@@ -23,6 +25,9 @@ from windowq.core.layouts import (
     part_of,
 )
 from windowq.core.quantisers import Quantiser, quantiser_from_json
+
+
+_FLAT = (list, tuple)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +86,12 @@ class Codec:
         layout, quantiser, differences = self.observation, self.quantiser, self.differences
         if layout is None:
             return lambda raw: raw
-        entries = layout.entries if isinstance(layout, Leaf) and layout.continuous else None
         before: list[float] = []
 
         def read(raw: Any) -> Label:
             nonlocal before
             try:
-                discrete, reading = ((), entries(raw)) if entries else self.split(raw)
+                discrete, reading = self.split(raw)
                 if isnan(sum(reading)):
                     self.refuse_nan(reading)
             except (TypeError, ValueError, LookupError) as error:
@@ -99,9 +103,31 @@ class Codec:
                 reading = reading + [0.0 if now == then else now - then for now, then in pairs]
             if seen is not None:
                 seen.extend(reading)
-            return (*discrete, quantiser.cell(reading)) if discrete else quantiser.cell(reading)
+            return label_of([*discrete, quantiser.cell(reading)])
 
-        return read
+        if quantiser is None or differences or not isinstance(layout, Leaf):
+            return read
+        cell, dimensions = quantiser.cell, self.dimensions
+
+        def read_flat(raw: Any) -> Label:
+            """The usual case, in half the time. `read` takes whatever is not a flat list."""
+            try:
+                reading = raw.tolist() if type(raw) is ndarray else raw
+                reading = (reading,) if type(reading) is float else reading
+                usual = (
+                    type(reading) in _FLAT
+                    and len(reading) == dimensions
+                    and not isnan(sum(reading))
+                )
+            except TypeError:
+                usual = False
+            if not usual:
+                return read(raw)
+            if seen is not None:
+                seen.extend(reading)
+            return cell(reading)
+
+        return read_flat
 
     def refuse_nan(self, reading: Sequence[float]) -> None:
         """Raise an error that names the dimension, if one is NaN."""

@@ -6,7 +6,9 @@ A reading outside the range `low` to `high` belongs to a cell at the edge.
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import accumulate
+from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,19 +21,10 @@ _DISTANCES_AT_ONCE = 1 << 20
 _RADIUS_PROBES = 4096
 
 
-def grid_cell(rank: Callable[..., Any], cuts: Any, reading: Any) -> Any:
-    """Number a grid's cells in row-major order. `rank(cuts, x)` counts the cuts up to x.
-
-    The same lines serve one reading, columns of readings, and compiled loops.
-    """
-    cell = 0
-    for axis in range(len(cuts)):
-        cell = cell * (len(cuts[axis]) + 1) + rank(cuts[axis], reading[axis])
-    return cell
-
-
 class Grid:
     """Boxes, from each dimension's increasing `edges`. A cell includes its lower edge.
+
+    Cells are numbered in row-major order.
 
     >>> grid = Grid([[0, 1, 2], [-1, 0, 0.5, 1]])
     >>> grid.size, grid.cell([1.5, -7]), grid.describe(3, ["x", "v"])
@@ -48,19 +41,21 @@ class Grid:
         self.bins = tuple(len(each) - 1 for each in self.edges)
         self.size = math.prod(self.bins)
         self.low, self.high = (np.array([each[end] for each in self.edges]) for end in (0, -1))
-        self.cuts = tuple(each[1:-1].copy() for each in self.edges)
-        self.cell: Callable[[Sequence[float]], int] = partial(
-            grid_cell, bisect_right, [each.tolist() for each in self.cuts]
-        )
+        self.cuts = tuple(each[1:-1] for each in self.edges)
+        strides = [*accumulate(self.bins[:0:-1], mul, initial=1)][::-1]
+        self._axes = [(axis, cuts.tolist(), strides[axis]) for axis, cuts in enumerate(self.cuts)]
+
+    def cell(self, reading: Any, rank: Callable[..., Any] = bisect_right) -> Any:
+        """Return a reading's cell. `rank(cuts, x)` counts the cuts up to x."""
+        cell = 0
+        for axis, cuts, stride in self._axes:
+            cell += stride * rank(cuts, reading[axis])
+        return cell
 
     def cells(self, readings: Floats) -> Ints:
         """Return the cell of each row. Numbers past 64 bits are Python's own."""
-
-        def rank(cuts: Floats, column: Floats) -> Any:
-            ranks = cuts.searchsorted(column, "right")
-            return ranks if self.size < 2**63 else ranks.astype(object)
-
-        return grid_cell(rank, self.cuts, readings.T)
+        kind = np.int64 if self.size < 2**63 else object
+        return self.cell(readings.T, lambda cuts, x: np.searchsorted(cuts, x, "right").astype(kind))
 
     def position(self, cell: int) -> list[int]:
         """Return a cell's bin in each dimension."""

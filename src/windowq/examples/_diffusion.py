@@ -23,7 +23,7 @@ _POINTS = {1: 1536, 2: 96}  # along each axis; the edges of most small grids fal
 @inline
 def reflect(x: float) -> float:
     """Fold a number into [-1, 1]."""
-    return x if -1 <= x <= 1 else abs((x - 1) % 4 - 2) - 1
+    return abs(x - 3 - 4 * math.floor((x - 1) / 4)) - 1
 
 
 class Diffusion(Simulator):

@@ -7,10 +7,12 @@ from numba import types
 from numba.extending import overload
 
 from windowq.core.arrays import Floats
-from windowq.core.quantisers import Grid, Quantiser, grid_cell
-from windowq.kernels.jit import inline, lean_kernel
+from windowq.core.quantisers import Grid, Quantiser
+from windowq.core.steps import END
+from windowq.kernels.jit import inline, kernel, lean_kernel
 
 UNUSABLE = -9  # in place of a cell: the reading holds NaN, or is no index
+_BINS, _ORIGIN, _SLOPE, _BELOW, _ABOVE = map(np.uint64, range(5))
 
 
 class _Points(NamedTuple):
@@ -23,8 +25,15 @@ class _Points(NamedTuple):
 def compiled_form(quantiser: Quantiser) -> Any:
     """Return a quantiser as `cell_of` takes it."""
     if isinstance(quantiser, Grid):
-        return quantiser.cuts
+        return np.concatenate([_packed(cuts) for cuts in quantiser.cuts])
     return _Points(quantiser.scaled, quantiser.scale, *quantiser.reach)
+
+
+def _packed(cuts: Floats) -> Floats:
+    """Lay out one dimension: its bins, a linear guess of a bin, and the cuts between two NaNs."""
+    slope = (len(cuts) - 1) / (cuts[-1] - cuts[0]) if len(cuts) > 1 else 0.0
+    origin = cuts[0] - 1 / slope if slope else 0.0
+    return np.concatenate(([len(cuts) + 1, origin, slope, np.nan], cuts, [np.nan]))
 
 
 def cell_of(sensor: Any, reading: Any) -> Any:
@@ -36,53 +45,77 @@ def cell_of(sensor: Any, reading: Any) -> Any:
 def _choose_cell_of(sensor: Any, reading: Any) -> Any:
     if isinstance(sensor, types.Integer):
         return lambda sensor, reading: _index(sensor, reading[0])
-    if isinstance(sensor, types.UniTuple):
-        return lambda sensor, reading: (
-            UNUSABLE if _holds_nan(reading) else _grid_cell(_rank, sensor, reading)
-        )
-    return lambda sensor, reading: UNUSABLE if _holds_nan(reading) else _nearest(sensor, reading)
+    if isinstance(sensor, types.Array):
+        return lambda sensor, reading: _grid_cell(sensor, reading)
+    return lambda sensor, reading: _nearest(sensor, reading)
 
 
 @lean_kernel
-def cells_of(sensor: Any, readings: Floats, cells: Any) -> bool:
-    """Fill in each row's cell, and return whether all were usable."""
-    for row in range(len(readings)):
-        cells[row] = cell_of(sensor, readings[row])
-        if cells[row] == UNUSABLE:
-            return False
-    return True
+def cell_on_tape(sensor: Any, tape: Floats, dimensions: int, observation: Any) -> int:
+    """Return an array's cell, and append it to a tape whose first entry counts the others.
+
+    Python calls this at every step, and pays for each array that it passes.
+    """
+    if observation.size != dimensions:
+        return UNUSABLE
+    used = int(tape[0])
+    reading = tape[1 + used : 1 + used + dimensions]
+    for axis in range(dimensions):
+        reading[axis] = observation.flat[axis]
+    tape[0] += dimensions
+    return cell_of(sensor, reading)
 
 
 @lean_kernel
+def cells_of(sensor: Any, rows: Any, lanes: Any, ends: Any, readings: Floats, symbols: Any) -> int:
+    """Fill in the marked lanes' symbols, and copy the rows that are read. Return their number."""
+    count = 0
+    for lane in range(len(rows)):
+        symbols[lane] = END
+        if lanes[lane] and not ends[lane]:
+            for axis in range(rows.shape[1]):
+                readings[count, axis] = rows[lane, axis]
+            symbols[lane] = cell_of(sensor, readings[count])
+            if symbols[lane] == UNUSABLE:
+                return UNUSABLE
+            count += 1
+    return count
+
+
+@kernel
 def count_outside(readings: Floats, low: Floats, high: Floats, counts: Any) -> None:
     """Count the readings outside the range in each dimension, then in any, then all readings."""
     dimensions = len(low)
-    for row in range(len(readings)):
-        anywhere = False
-        for axis in range(dimensions):
-            if not low[axis] <= readings[row, axis] <= high[axis]:
-                counts[axis] += 1
-                anywhere = True
-        if anywhere:
-            counts[dimensions] += 1
+    outside = np.zeros(len(readings), np.bool_)
+    for axis in range(dimensions):
+        least, most, count = low[axis], high[axis], 0
+        for row in range(len(readings)):
+            strays = (readings[row, axis] < least) | (readings[row, axis] > most)
+            outside[row] |= strays
+            count += strays
+        counts[axis] += count
+    counts[dimensions] += outside.sum()
     counts[dimensions + 1] += len(readings)
 
 
-_grid_cell = inline(grid_cell)
-
-
 @inline
-def _rank(cuts: Floats, x: float) -> int:
-    """Start where evenly spaced cuts would put x, and walk to the exact answer."""
-    count, rank = len(cuts), 0
-    if count > 1:
-        guess = (x - cuts[0]) * ((count - 1) / (cuts[count - 1] - cuts[0])) + 1
-        rank = int(min(guess, count)) if guess > 0 else 0
-    while rank < count and cuts[np.uint64(rank)] <= x:
-        rank += 1
-    while rank > 0 and cuts[np.uint64(rank - 1)] > x:
-        rank -= 1
-    return rank
+def _grid_cell(packed: Floats, reading: Floats) -> int:
+    """Start where evenly spaced cuts would put a reading, and walk to the exact answer."""
+    cell, at, one = 0, np.uint64(0), np.uint64(1)
+    for axis in range(len(reading)):
+        x, bins = reading[axis], packed[at + _BINS]
+        if np.isnan(x):
+            return UNUSABLE
+        guess = (x - packed[at + _ORIGIN]) * packed[at + _SLOPE]
+        guess = guess if guess > 0.0 else 0.0
+        rank = np.uint64(np.int64(guess if guess < bins - 1 else bins - 1))
+        while packed[at + rank + _ABOVE] <= x:
+            rank += one
+        while packed[at + rank + _BELOW] > x:
+            rank -= one
+        cell = cell * int(bins) + int(np.int64(rank))
+        at += np.uint64(int(bins)) + _ABOVE
+    return cell
 
 
 @inline
@@ -91,6 +124,8 @@ def _nearest(points: _Points, reading: Floats) -> int:
     for cell in range(len(points.scaled)):
         distance = 0.0
         for axis in range(len(reading)):
+            if np.isnan(reading[axis]):
+                return UNUSABLE
             x = min(max(reading[axis], points.least[axis]), points.most[axis])
             distance += (points.scaled[cell, axis] - x * points.scale[axis]) ** 2
         if distance < least:
@@ -101,11 +136,3 @@ def _nearest(points: _Points, reading: Floats) -> int:
 @inline
 def _index(count: int, x: float) -> int:
     return int(x) if 0 <= x < count and x == int(x) else UNUSABLE
-
-
-@inline
-def _holds_nan(reading: Floats) -> bool:
-    found = False
-    for axis in range(len(reading)):
-        found |= reading[axis] != reading[axis]
-    return found

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba import literal_unroll, types
-from numba.extending import overload
 
 from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import ROOT, Automaton
@@ -17,8 +15,9 @@ from windowq.core.errors import WindowqError
 from windowq.core.objective import sign_of
 from windowq.core.simulator import Simulator
 from windowq.core.steps import BEGIN, END, START, Block
-from windowq.kernels.cells import UNUSABLE, cell_of, compiled_form
+from windowq.kernels.cells import UNUSABLE, cell_of
 from windowq.kernels.draws import counter_from, random_bits
+from windowq.kernels.users_values import borrowed, store
 from windowq.sources.behaviour import Actor, Behaviour, choose, observe
 from windowq.sources.systems import System, bad_reward, generators
 
@@ -61,8 +60,7 @@ class CompiledStream:
         self._source, self._simulator, self._seed = source, simulator, seed
         sensor, dimensions, differences = len(source.observations), 1, False
         if (codec := source.codec) and codec.quantiser:
-            sensor = compiled_form(codec.quantiser)
-            dimensions, differences = codec.dimensions, codec.differences
+            sensor, dimensions, differences = source.sensor, codec.dimensions, codec.differences
         with np.errstate(divide="ignore"):
             mean_wait = float(1 / np.abs(np.log1p(-restart)))
         self._setting = _Setting(
@@ -123,40 +121,6 @@ class CompiledStream:
             raise WindowqError(f"the observation {reading[0]:g} is no index from 0 to {last}")
 
 
-def _store(observation: Any, readings: Floats, row: Any) -> Any:
-    """Copy an observation's entries as far as they fit, and return their number. Kernels only."""
-    raise NotImplementedError
-
-
-@overload(_store, strict=False, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
-def _choose_store(observation: Any, readings: Any, row: Any) -> Any:
-    def number(observation: Any, readings: Any, row: Any) -> Any:
-        readings[row, 0] = observation
-        return 1
-
-    def entries(observation: Any, readings: Any, row: Any) -> Any:
-        count = 0
-        for entry in literal_unroll(observation):
-            if count < readings.shape[1]:
-                readings[row, count] = entry
-            count += 1
-        return count
-
-    def array(observation: Any, readings: Any, row: Any) -> Any:
-        for axis in range(min(observation.size, readings.shape[1])):
-            readings[row, axis] = observation.flat[axis]
-        return observation.size
-
-    for kinds, implementation in (
-        ((types.Number, types.Boolean), number),
-        (types.BaseTuple, entries),
-        (types.Array, array),
-    ):
-        if isinstance(observation, kinds):
-            return implementation
-    return lambda observation, readings, row: 0
-
-
 @numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
 def _fill(
     reset: Any,
@@ -172,21 +136,22 @@ def _fill(
 
     The lane's counts are stored at every entry, because the user's code may raise at any.
     """
-    actions, symbols, rewards, readings, before, counters, lane = buffers
-    sensor, dimensions, differences, observed_start, sign, mean_wait, horizon = setting
+    actions, symbols, rewards, readings, before, counters, lane = borrowed(buffers)
+    sensor, dimensions, differences, observed_start, sign, mean_wait, horizon = borrowed(setting)
+    lent_rng, lent_actor = borrowed(rng), borrowed(actor)
     counter, node, left = counters[0], np.uint64(lane[_NODE]), lane[_STEPS_LEFT]
     entry = row = np.uint64(0)
     while steps > 0 and entry < np.uint64(len(actions)):
         counter, bits, _ = random_bits(counter)
         if left == 0:
-            state, first = reset(rng)
-            action, symbol, reads, size = BEGIN, START, observed_start, _store(first, readings, row)
+            state, first = reset(lent_rng)
+            action, symbol, reads, size = BEGIN, START, observed_start, store(first, readings, row)
             rewards[entry], lane[_FRESH] = 0.0, True
             left = np.int64(min(1 - np.log((bits + 0.5) * 2.0**-32) * mean_wait, horizon))
         else:
-            action = np.int64(choose(actor, node, bits))
-            state, observation, reward, terminated = step(state, action, rng)
-            symbol, reads, size = END, not terminated, _store(observation, readings, row)
+            action = np.int64(choose(lent_actor, node, bits))
+            state, observation, reward, terminated = step(state, action, lent_rng)
+            symbol, reads, size = END, not terminated, store(observation, readings, row)
             rewards[entry] = sign * reward
             if not np.isfinite(rewards[entry]):
                 lane[_FAULT] = _BAD_REWARD
@@ -208,7 +173,7 @@ def _fill(
                 lane[_FAULT] = _BAD_READING
                 break
             row += np.uint64(1)
-        node = observe(actor, node, np.int64(action), np.int64(symbol))
+        node = observe(lent_actor, node, np.int64(action), np.int64(symbol))
         actions[entry], symbols[entry] = action, symbol
         entry += np.uint64(1)
         lane[_ENTRIES], lane[_READINGS] = entry, row

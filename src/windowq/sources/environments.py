@@ -107,6 +107,7 @@ class _Instance(PythonSystem):
     def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
         self.env, self.name = env, name
         self.spaces = env.observation_space, env.action_space
+        self.gives_arrays = env.observation_space.dtype in (np.float32, np.float64)
         self.horizon = None if env.spec is None else env.spec.max_episode_steps
 
     def lane(self, rng: np.random.Generator) -> Lane:

@@ -25,14 +25,9 @@ class LaneQueue:
         self.node = np.full(lanes, ROOT, np.uint64)
         self.length = np.zeros(lanes, np.int64)  # of the episode so far
         self._slot = np.arange(lanes)  # where a lane's next entry goes
-        self._furthest = lanes
+        self.ready, self._furthest = 0, lanes  # the entries that can be taken, and the room needed
         self._counter = counter_from(seed)
         self._entries = _Entries(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
-
-    @property
-    def ready(self) -> int:
-        """How many entries can be taken."""
-        return int(self._slot.min())
 
     def choose(self, actor: Actor) -> Ints:
         """Draw each lane's action."""
@@ -45,7 +40,7 @@ class LaneQueue:
         if self._furthest > len(self._entries.action):
             self._entries = _Entries(*(grown(part, self._furthest) for part in self._entries))
         own = self.node, self.length, self._slot, self._entries
-        self._furthest = _add(actor, *own, lanes, action, symbol, reward)
+        self.ready, self._furthest = _add(actor, *own, lanes, action, symbol, reward)
 
     def take(self, steps: int) -> Block:
         """Remove the entries that are ready, up to this many steps."""
@@ -58,7 +53,7 @@ class LaneQueue:
             rest = part[count : self._furthest]
             part[: len(rest)] = rest
         self._slot -= count
-        self._furthest -= count
+        self.ready, self._furthest = self.ready - count, self._furthest - count
         return Block.of(action, symbol, reward, len(self.node))
 
 
@@ -82,9 +77,9 @@ def _add(
     action: Any,
     symbol: Any,
     reward: Any,
-) -> int:
-    """Return the room that the next entries need."""
-    furthest = 0
+) -> tuple[int, int]:
+    """Return the first slot that is empty, and the room that the next entries need."""
+    ready, furthest = slot[0] + len(node), 0
     for lane in range(len(node)):
         if lanes[lane]:
             opens, at = action[lane] == BEGIN, slot[lane]
@@ -93,5 +88,5 @@ def _add(
             node[lane] = observe(actor, node[lane], action[lane], symbol[lane])
             length[lane] = 0 if opens else length[lane] + 1
             slot[lane] += len(node)
-        furthest = max(furthest, slot[lane] + 1)
-    return furthest
+        ready, furthest = min(ready, slot[lane]), max(furthest, slot[lane] + 1)
+    return ready, furthest

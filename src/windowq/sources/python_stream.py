@@ -4,14 +4,17 @@ import time
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from windowq.core.arrays import Floats
 from windowq.core.automaton import ROOT, Automaton, advance
 from windowq.core.objective import sign_of
 from windowq.core.steps import BEGIN, END, START, Block
+from windowq.kernels.cells import UNUSABLE, cell_on_tape
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import ENDLESS, Stream
 from windowq.sources.systems import System, bad_reward, generators
@@ -32,6 +35,7 @@ class PythonSystem(System):
     """A system that is stepped by one Python call at a time."""
 
     shares_state = False
+    gives_arrays = False  # whether observations are arrays that kernels can take
     _actor: "_Actor | None" = None
 
     @abstractmethod
@@ -104,7 +108,17 @@ class _PythonStream:
         self._node, self._left = ROOT, 0  # and the steps until the episode is cut off
         self._seen: list[float] = []
         self._read = source.reader(self._seen)
-        self._pace = Pace()
+        self._pace, self._tape = Pace(), np.zeros(1)
+        # Observations of the usual types get their symbols without a call of Python code.
+        self._usual: tuple[type, ...] = ()
+        self._quick: Callable[[Any], int] = source.symbols.__getitem__
+        codec = source.codec
+        if codec is None or codec.observation is None:
+            self._usual = (int, np.int64)
+        elif source.gives_arrays and not codec.differences and source.sensor is not None:
+            self._usual = (np.ndarray,)
+            self._tape = np.zeros(1 + 2 * _LARGEST_BLOCK * codec.dimensions)
+            self._quick = partial(cell_on_tape, source.sensor, self._tape, codec.dimensions)
 
     def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
         source = self._source
@@ -112,7 +126,7 @@ class _PythonStream:
             self._automaton, self._node = behaviour.automaton, ROOT
         actor, sign = source.actor(behaviour), sign_of(source.sense)
         while steps > 0:
-            draws = self._choices.random(min(self._pace.next(), steps)).tolist()
+            draws = self._choices.random(min(self._pace.next(), steps))
             steps -= len(draws)
             entries: list[float] = []
             failure = None
@@ -120,12 +134,13 @@ class _PythonStream:
                 self._fill(actor, draws, entries)
             except (Exception, KeyboardInterrupt) as error:
                 failure, self._lane = error, None
-            source.note(self._seen, self._seed)
-            self._seen.clear()
-            action, symbol, reward = np.array(entries, np.float64).reshape(-1, 3).T
+            taped = self._tape[1 : 1 + int(self._tape[0])]
+            source.note(np.concatenate([taped, self._seen]), self._seed)
+            self._tape[0], self._seen[:] = 0, []
+            action, symbol, reward = np.fromiter(entries, np.float64, len(entries)).reshape(-1, 3).T
             yield from source.deliver(Block.of(action, symbol, sign * reward + 0.0), failure)
 
-    def _fill(self, actor: _Actor, draws: list[float], entries: list[float]) -> None:
+    def _fill(self, actor: _Actor, draws: Floats, entries: list[float]) -> None:
         """Take a step for each uniform draw, and add its action, symbol and reward to `entries`."""
         source = self._source
         if self._lane is None or (source.shares_state and source.driver is not self):
@@ -134,14 +149,21 @@ class _PythonStream:
         _, cumulative, successor = actor
         symbols, actions = source.symbols, len(source.actions)
         node, left, read = self._node, self._left, self._read
-        for draw in draws:
+        usual, quick, remembers = self._usual, self._quick, len(cumulative) > actions
+        for draw in (draws if remembers else np.searchsorted(cumulative, draws, "right")).tolist():
             if left == 0:
-                observation, read = reset(), source.reader(self._seen)
-                symbol = symbols[read(observation)] if source.observed_start else START
+                observation, left, symbol = reset(), self._episode_length(), START
+                read = read if usual else source.reader(self._seen)
+                if source.observed_start:
+                    symbol = quick(observation) if type(observation) in usual else UNUSABLE
+                    symbol = symbols[read(observation)] if symbol < 0 else symbol
+                node = successor[ROOT, BEGIN, symbol]
                 entries += BEGIN, symbol, 0.0
-                node, left = successor[ROOT, BEGIN, symbol], self._episode_length()
-            first = node * actions
-            action = bisect_right(cumulative, draw, first, first + actions) - first
+            if remembers:
+                first = node * actions
+                action = bisect_right(cumulative, draw, first, first + actions) - first
+            else:
+                action = draw
             observation, paid, terminated, truncated, _ = step(action)
             try:
                 reward = float(paid)
@@ -152,8 +174,11 @@ class _PythonStream:
             if terminated:
                 symbol, left = END, 0
             else:
-                symbol, left = symbols[read(observation)], 0 if truncated else left - 1
-                node = successor[node, action, symbol]
+                symbol = quick(observation) if type(observation) in usual else UNUSABLE
+                symbol = symbols[read(observation)] if symbol < 0 else symbol
+                left = 0 if truncated else left - 1
+                if remembers:
+                    node = successor[node, action, symbol]
             entries += action, symbol, reward
         self._node, self._left, self._read = node, left, read
 

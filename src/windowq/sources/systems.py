@@ -15,9 +15,11 @@ from windowq.core.binning import CELL_BUDGET, SAMPLED, Binning
 from windowq.core.codec import Codec, label_of
 from windowq.core.errors import SourceError, WindowqError
 from windowq.core.labels import Label, Labels
+from windowq.core.layouts import Leaf
 from windowq.core.limits import MAX_SYMBOLS, check_alphabets
 from windowq.core.quantisers import Grid
 from windowq.core.steps import Block
+from windowq.kernels.cells import compiled_form
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.coverage import Coverage
 from windowq.sources.source import Source
@@ -33,7 +35,6 @@ class System(Source):
     """A source that runs the user's code."""
 
     observed_start = True
-    lanes = 1
     driver: object = None  # the stream that stepped it last, where streams share its state
     values: Sequence[range] = ()  # what each discrete entry of an observation may be
     symbols: "Symbols"
@@ -88,6 +89,14 @@ class System(Source):
         if self.codec is None or self.codec.observation is None:
             return _index
         return self.codec.reader(seen)
+
+    @property
+    def sensor(self) -> Any:
+        """The quantiser's compiled form, if one array's cell is the whole of a symbol."""
+        codec = self.codec
+        if codec is None or codec.quantiser is None or self.observations.open:
+            return None
+        return compiled_form(codec.quantiser) if isinstance(codec.observation, Leaf) else None
 
     def note(self, readings: Any, seed: np.random.SeedSequence) -> None:
         """Take note of the readings that a stream with this seed has quantised."""

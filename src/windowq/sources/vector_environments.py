@@ -7,6 +7,7 @@ After an episode's last step, the autoreset mode says where the next one's first
 - DISABLED: in the answer to `reset` with a `reset_mask`.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -20,12 +21,15 @@ from windowq.core.automaton import ROOT
 from windowq.core.errors import WindowqError
 from windowq.core.layouts import Leaf
 from windowq.core.steps import BEGIN, END, Block
-from windowq.kernels.cells import cells_of, compiled_form
+from windowq.kernels.cells import UNUSABLE, cells_of
 from windowq.sources.behaviour import Actor, Behaviour
 from windowq.sources.lane_queue import LaneQueue
 from windowq.sources.python_stream import Pace
 from windowq.sources.source import ENDLESS, Stream
 from windowq.sources.systems import System, bad_reward, generators, reset_seed
+
+
+_COMPILED = set(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8")))
 
 
 class VectorSource(System):
@@ -82,7 +86,7 @@ class _VectorStream:
         source, queue = self._source, self._queue
         if self._behaviour is None or behaviour.automaton is not self._behaviour.automaton:
             queue.node[:] = ROOT
-        self._behaviour = behaviour
+        self._behaviour, self._actor = behaviour, behaviour.actor(self._room())
         while steps > 0:
             failure, wanted = None, min(self._pace.next(), steps)
             try:
@@ -98,10 +102,10 @@ class _VectorStream:
             steps -= block.steps
             yield from source.deliver(block, failure)
 
-    def _actor(self) -> Actor:
-        assert self._behaviour is not None
+    def _room(self) -> int:
+        """The symbols that the actor must tell apart, with some to spare if more may come."""
         labels = self._source.observations
-        return self._behaviour.actor(1 << len(labels).bit_length() if labels.open else len(labels))
+        return 1 << len(labels).bit_length() if labels.open else len(labels)
 
     def _reset(self) -> None:
         self._source.driver, self._live, self._ended = self, self._all, self._none
@@ -109,7 +113,7 @@ class _VectorStream:
         self._open(self._all, observations)
 
     def _step(self) -> None:
-        mode, action = self._source.mode, self._queue.choose(self._actor())
+        mode, action = self._source.mode, self._queue.choose(self._actor)
         observations, rewards, terminated, truncated, info = self._env.step(
             self._source.batch(action)
         )
@@ -140,15 +144,18 @@ class _VectorStream:
             # finish their episodes and wait, and then all are reset.
             self._live = self._live & ~(lanes & (action == BEGIN))
             lanes = lanes & self._live
-        symbol = self._sensor.symbols(rows, lanes & ~ends, action)
-        self._queue.add(self._actor(), lanes, action, symbol, rewards)
+        symbol = self._sensor.symbols(rows, lanes, ends, action)
+        if self._source.observations.open and self._behaviour is not None:
+            self._actor = self._behaviour.actor(self._room())
+        self._queue.add(self._actor, lanes, action, symbol, rewards)
 
     def _checked(self, given: Any) -> Floats:
         rewards = np.ascontiguousarray(given, np.float64)
         if rewards.shape != self._all.shape:
             raise WindowqError(f"the rewards have the shape {rewards.shape}, not {self._all.shape}")
-        if not np.isfinite(rewards).all():
-            raise bad_reward(float(rewards[~np.isfinite(rewards)][0]))
+        if not math.isfinite(rewards.dot(rewards)):  # the quickest test, with rare false alarms
+            for reward in rewards[~np.isfinite(rewards)].tolist():
+                raise bad_reward(reward)
         return rewards
 
 
@@ -160,13 +167,14 @@ class _Sensor:
         self._seen: list[float] = []
         self._batches: list[Floats] = []
         self._readers = [source.reader(self._seen)] * source.lanes
-        self._cells, self._first, self._dimensions = None, 0, 1
+        self._cells: Any = None
+        self._first, self._dimensions = 0, 1
         if source.observations.open:
             return
         if codec is None or codec.observation is None:
             self._cells, self._first = len(source.observations), source.observations[0]
-        elif codec.quantiser and isinstance(codec.observation, Leaf) and not codec.differences:
-            self._cells, self._dimensions = compiled_form(codec.quantiser), codec.dimensions
+        elif not codec.differences:
+            self._cells, self._dimensions = source.sensor, codec.dimensions
 
     def rows(self, observations: Any) -> Any:
         """Return a batch as something that lanes index."""
@@ -174,18 +182,20 @@ class _Sensor:
             return list(iterate(self._source.env.observation_space, observations))
         return np.asarray(observations)
 
-    def symbols(self, rows: Any, lanes: Bools, action: Ints) -> Ints:
-        """Return the symbols of the marked lanes, and END for the others."""
-        symbols = np.empty(len(lanes), np.int64)
-        symbols.fill(END)
-        if self._cells is not None and rows.size == len(lanes) * self._dimensions:
-            readings = rows.reshape(len(lanes), -1).compress(lanes, axis=0).astype(np.float64)
-            cells = np.empty(len(readings), np.int64)
-            if cells_of(self._cells, readings - self._first if self._first else readings, cells):
-                symbols[lanes] = cells
-                self._batches.append(readings.ravel())
+    def symbols(self, rows: Any, lanes: Bools, ends: Bools, action: Ints) -> Ints:
+        """Return the symbols of the marked lanes."""
+        symbols, shape = np.empty(len(lanes), np.int64), (len(lanes), self._dimensions)
+        if self._cells is not None and rows.size == math.prod(shape) and rows.dtype in _COMPILED:
+            flat, readings = (
+                (rows - self._first if self._first else rows).reshape(shape),
+                np.empty(shape),
+            )
+            count = cells_of(self._cells, flat, lanes, ends, readings, symbols)
+            if count != UNUSABLE:
+                self._batches.append(readings[:count])
                 return symbols
-        for lane in np.flatnonzero(lanes).tolist():
+        symbols.fill(END)
+        for lane in np.flatnonzero(lanes & ~ends).tolist():
             if action[lane] == BEGIN:
                 self._readers[lane] = self._source.reader(self._seen)
             symbols[lane] = self._source.symbols[self._readers[lane](rows[lane])]
@@ -193,7 +203,7 @@ class _Sensor:
 
     def take_readings(self) -> Floats:
         """Return the readings since the last call."""
-        readings = np.concatenate([*self._batches, self._seen])
+        readings = np.concatenate([*self._batches, self._seen], axis=None)
         self._batches.clear()
         self._seen.clear()
         return readings
