@@ -1,0 +1,161 @@
+"""`bounds`: where a model's optimal value lies, and what the theory promises for a window."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from windowq.core.errors import LimitError, WindowqError
+from windowq.core.limits import Limits
+from windowq.core.model import Model
+from windowq.core.objective import Sense, choose_discount
+from windowq.core.results import Result, figure
+from windowq.exact import stability
+from windowq.exact.filter_loss import filter_loss
+from windowq.exact.optimum.search import bound_optimum
+from windowq.kernels.jit import clock
+from windowq.tasks.load import load_model
+from windowq.tasks.options import choose_threads, number, whole
+from windowq.tasks.outcome import settings_text
+
+UNIQUE = "uniform exploration has one invariant law"
+POSITIVE = "that law rules nothing out"
+CONTRACTING = "α is below 1"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Bounds(Result):
+    """Bounds in the model's own units. What needs a window, or cannot be given, is None."""
+
+    optimum: tuple[float, float]
+    sense: Sense
+    value_range: float  # between the least and the greatest value that the rewards allow
+    seconds: float
+    settings: dict[str, Any]
+    window: int | None = None
+    alpha: float | None = None
+    filter_loss: float | None = None  # the computed L
+    loss_bound: float | None = None  # Theorem 2, from that L
+    dobrushin_filter_loss: float | None = None  # Theorem 3's L
+    dobrushin_loss_bound: float | None = None  # Corollary IV.1
+    assumptions: dict[str, dict[str, Any]] = field(default_factory=dict)  # holds, detail
+    missing: str | None = None  # why there is no computed L
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        low, high = self.optimum
+        yield "optimum", f"from {figure(low)} to {figure(high)} ({high - low:.3g} apart)"
+        yield "about", f"the best expected {self.sense} of any policy, from the start"
+        if self.window is not None:
+            yield from self._theory_lines()
+        yield "search", f"{self.seconds:.2f} s"
+        yield "settings", settings_text(self.settings)
+
+    def _theory_lines(self) -> Iterator[tuple[str, str]]:
+        for claim, found in self.assumptions.items():
+            verdict = {True: "holds", False: "fails", None: "unknown"}[found["holds"]]
+            yield verdict, f"{claim}: {found['detail']}"
+        if self.filter_loss is None or self.loss_bound is None:
+            yield "computed L", f"none: {self.missing}"
+        else:
+            yield "computed L", self._loss_text(self.filter_loss, self.loss_bound)
+        if self.dobrushin_filter_loss is None or self.dobrushin_loss_bound is None:
+            yield "Theorem 3", "says nothing here: it needs all three assumptions"
+        else:
+            text = self._loss_text(self.dobrushin_filter_loss, self.dobrushin_loss_bound)
+            yield "Theorem 3", f"L = {text}"
+        yield (
+            "loss",
+            f"is that of `solve --window {self.window} --explore uniform --restart 0`, in "
+            "expectation, from its first full\nwindow on. It says nothing of another policy, or "
+            "of the value from the start",
+        )
+
+    def _loss_text(self, distance: float, loss: float) -> str:
+        text = f"{distance:.4g}, so the loss is at most {figure(loss)}"
+        if loss > 0 and loss >= self.value_range:
+            return f"{text}. That is empty: no two values differ by over {figure(self.value_range)}"
+        return text
+
+
+def bounds(
+    source: Any,
+    *,
+    seconds: float = 10,
+    window: int | None = None,
+    discount: float | None = None,
+    precision: float = 1e-3,
+    threads: int | None = None,
+    limits: dict[str, float] | None = None,
+    **reading: Any,
+) -> Bounds:
+    """Bound a model's optimal value, and with `window`, what a window of that length loses.
+
+    The search stops early once the bounds are within `precision`, which is relative for values
+    below 1.
+
+    >>> [round(bound, 2) for bound in bounds("example:tiger", seconds=600).optimum]
+    [19.37, 19.37]
+    """
+    limited = Limits.of(limits)
+    seconds, precision = number(seconds, "--seconds"), number(precision, "--precision")
+    threads = choose_threads(threads)
+    if window is not None:
+        window = whole(window, "--window", 0)
+        limited.check("window", window, "the window")
+    model = load_model(source, limits=limited, **reading)
+    discount = choose_discount(discount, model.discount)
+    theory = {} if window is None else _theory(model, window, discount, limited)
+    began = clock()
+    found = bound_optimum(model, discount, seconds=seconds, threads=threads, precision=precision)
+    low, high = sorted((model.sign * found.low + 0.0, model.sign * found.high + 0.0))
+    return Bounds(
+        optimum=(low, high),
+        sense=model.sense,
+        value_range=float(np.ptp(model.reward)) / (1 - discount),
+        seconds=clock() - began,
+        settings={
+            "discount": discount,
+            "seconds": seconds,
+            "precision": precision,
+            "threads": threads,
+        },
+        **theory,
+    )
+
+
+def _theory(model: Model, window: int, discount: float, limits: Limits) -> dict[str, Any]:
+    """Return the fields of `Bounds` that a window adds."""
+    assumptions = _recurrence(model)
+    found: dict[str, Any] = {"window": window, "assumptions": assumptions}
+    try:
+        found["alpha"] = rate = stability.alpha(model, limits)
+        assumptions[CONTRACTING] = _verdict(rate < 1, f"α = (1 - δ(T))(2 - δ(O)) = {rate:.4g}")
+    except LimitError as error:
+        assumptions[CONTRACTING] = _verdict(None, error)
+    if all(each["holds"] for each in assumptions.values()):
+        distance = stability.dobrushin_filter_loss(model, window, limits=limits)
+        found["dobrushin_filter_loss"] = distance
+        found["dobrushin_loss_bound"] = stability.loss_bound(model, distance, discount)
+    if not assumptions[UNIQUE]["holds"]:
+        return found | {"missing": "it needs one invariant law"}
+    try:
+        found["filter_loss"] = distance = filter_loss(model, window, limits=limits)
+    except WindowqError as error:
+        return found | {"missing": str(error)}
+    return found | {"loss_bound": stability.loss_bound(model, distance, discount)}
+
+
+def _recurrence(model: Model) -> dict[str, dict[str, Any]]:
+    try:
+        reason = stability.why_prior_fails(model)
+    except WindowqError as error:
+        return {UNIQUE: _verdict(False, str(error).partition(";")[0])}
+    return {
+        UNIQUE: _verdict(True, "the paper asks this of every policy, which is not checked"),
+        POSITIVE: _verdict(reason is None, reason or "it is positive on every state"),
+    }
+
+
+def _verdict(holds: bool | None, detail: object) -> dict[str, Any]:
+    return {"holds": holds, "detail": str(detail)}
