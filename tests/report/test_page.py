@@ -41,7 +41,7 @@ def path(tmp_path):
 
 def test_a_sweeps_page_has_every_part_and_needs_no_network(path):
     before = repr(mpl.rcParams)
-    swept = wq.sweep("example:tiger", windows="0,2", steps=100_000, report=path)
+    swept = wq.sweep("example:tiger", windows="0,2", steps=1e6, seeds=2, report=path)
     page = Page(path)
     parts = ["Learning curve, window 2", "Coverage, window 2", "Policy graph, window 2"]
     assert list(page.plots) == ["Value against window", *parts]

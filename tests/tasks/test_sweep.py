@@ -1,4 +1,6 @@
 import json
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import windowq as wq
 from oracles import random_model, window_policy_value
+from windowq.sources.model_source import ModelSource
 
 QUICK = {"steps": 5_000, "bound_seconds": 0}
 
@@ -124,6 +127,23 @@ def test_a_stopped_sweep_carries_its_finished_settings(raised, seen):
     with pytest.raises(seen) as caught:
         wq.sweep(guessing(fail_in_the_second_run), cells=[2, 3], seeds=1, steps=10_000, episodes=50)
     assert [each.cells for each in caught.value.result.results] == [2]
+
+
+def test_ctrl_c_ends_runs_on_other_threads():
+    once = threading.Lock()
+
+    class Interrupting(ModelSource):
+        def open(self, *arguments, **options):
+            if once.acquire(blocking=False):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return super().open(*arguments, **options)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(wq.Interrupted):
+            wq.sweep(Interrupting(wq.load("example:tiger")), steps=1e15, threads=2)
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def test_a_log_has_no_value_and_recommends_the_window_that_its_rewards_need():

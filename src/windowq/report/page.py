@@ -117,7 +117,7 @@ def _sweep_cards(sweep: Sweep) -> Iterator[tuple[str, str, str]]:
     within = f"smallest within {sweep.tolerance:.3g} of the best"
     yield "Recommended", chosen.title, within
     seeds = f"± {chosen.stderr:.2g}, over {len(chosen.values)} seeds"
-    single = f"± {chosen.stderr:.2g}" if chosen.stderr else "exact"
+    single = f"± {chosen.stderr:.2g}" if sweep.chosen and sweep.chosen.episodes else "exact"
     heading = "Its true value" if sweep.sense == "reward" else "Its true cost"
     yield heading, figure(chosen.value), seeds if len(chosen.values) > 1 else single
     if sweep.optimum is not None:
