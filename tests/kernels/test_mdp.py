@@ -42,3 +42,11 @@ def test_a_periodic_chain_has_its_closed_form_value_on_any_number_of_threads():
     )
     np.testing.assert_allclose(one[:2], np.array([1, discount]) / (1 - discount**2))
     np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rounding_errors_on_a_cycle_do_not_keep_the_solver_going(seed):
+    rewards = 80 - np.random.default_rng(seed).random((2, 1))
+    mdp = FiniteMdp(Csr.of(sparse.csr_array(np.eye(2)[::-1])), rewards, 0.95)
+    expected = (rewards[:, 0] + 0.95 * rewards[::-1, 0]) / (1 - 0.95**2)
+    np.testing.assert_allclose(mdp.solve(tolerance=0), expected, rtol=1e-12)

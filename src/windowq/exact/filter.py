@@ -55,7 +55,7 @@ def invariant_law(model: Model, explore: Any = None, restart: float = 0.0) -> Fl
     the law is the occupancy at discount 1 - `restart`. Otherwise it must be unique.
     """
     chain = explored_chain(model, explore)
-    states = _reachable(chain, model.start) if restart else recurrent_states(model, chain)
+    states = reachable(chain, model.start) if restart else recurrent_states(model, chain)
     inner, law = chain[states][:, states], np.zeros(len(model.states))
     start = model.start[states] if restart else np.full(len(states), 1 / len(states))
     if len(states) > _LARGEST_DIRECT:
@@ -117,7 +117,8 @@ def long_run(step: Callable[[Floats], Floats], start: Floats, restart: float) ->
     raise WindowqError("exploration mixes too slowly for its long-run law; use a larger --restart")
 
 
-def _reachable(chain: Sparse, start: Floats) -> Ints:
+def reachable(chain: Sparse, start: Floats) -> Ints:
+    """Return the states that a chain can reach from those where `start` is not zero."""
     from scipy.sparse.csgraph import dijkstra  # slow to import
 
     hops = dijkstra(chain, indices=np.flatnonzero(start), unweighted=True, min_only=True)

@@ -67,6 +67,8 @@ class Chain:
             if not high - low > settled:
                 break
             if sweeps % _PATIENCE == 0:
+                if high - low >= earlier:
+                    break  # each sweep shrinks the spread, until only rounding errors are left
                 rate = min(((high - low) / earlier) ** (1 / _PATIENCE), self.discount)
                 left = np.log(settled / (high - low)) / np.log(rate) if rate > 0 else 0
                 if left > 2 * _PATIENCE and left * work > _WORTH_KRYLOV:

@@ -85,8 +85,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("windowq.") and not self.announced:
+        dispatcher = compilation.data["dispatcher"]
+        ours = (dispatcher.py_func.__module__ or "").startswith("windowq.")
+        if ours and dispatcher.stats.cache_path and not self.announced:
             self.announced = True
             logging.getLogger("windowq").info("compiling kernels; later runs start faster")
 

@@ -40,7 +40,10 @@ class FiniteMdp:
     ) -> Floats:
         """Return the optimal values, the fixed point (14), by modified policy iteration."""
         states, actions = self.reward.shape
-        settled = settled_change(self.reward[np.isfinite(self.reward)], self.discount, tolerance)
+        offered = self.reward[np.isfinite(self.reward)]
+        settled = settled_change(offered, self.discount, tolerance)
+        rounding, earlier = settled_change(offered, self.discount, 0) / (1 - self.discount), np.inf
+        del offered
         values = np.zeros(states) if guess is None else guess.copy()
         swept, rewards, choice = np.empty(states), np.empty(states), np.empty(states, np.uint32)
         lengths = np.diff(self.transition.first).reshape(states, actions)
@@ -59,8 +62,10 @@ class FiniteMdp:
             if self.leaky:
                 low, high = min(low, 0.0), max(high, 0.0)
             chain.extrapolated(swept, low, high)
-            if not high - low > settled:
+            # Rounding errors can hold the spread a little above `settled` for ever.
+            if not high - low > settled or earlier <= high - low < rounding:
                 return swept
+            earlier = high - low
             _select(self.transition, self.reward, choice, chosen, rewards)
             closer = max((high - low) / _EVALUATION_GAIN, settled / 2)
             values, swept = chain.values(rewards, closer, swept), values

@@ -13,9 +13,11 @@ class Curve:
     wanted: bool = False
     snapshots: list[tuple[int, Table]] = field(default_factory=list)
 
-    def offer(self, effort: int, make_table: Callable[[], Table]) -> None:
+    def offer(self, effort: int, make_table: Callable[[], Table], every_time: bool = False) -> None:
         """`effort` counts steps, or rounds where nothing is sampled."""
-        if self.wanted and effort >= (2 * self.snapshots[-1][0] if self.snapshots else 1):
+        if self.wanted and effort >= (
+            2 * self.snapshots[-1][0] if self.snapshots and not every_time else 1
+        ):
             self.snapshots.append((effort, make_table()))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

@@ -1,6 +1,7 @@
 """A behaviour's returns, measured on fresh episodes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +41,9 @@ def mean_and_stderr(sample: Floats) -> tuple[float, float]:
     return float(sample.mean()), float(sample.std(ddof=1) / math.sqrt(len(sample)))
 
 
-def discount_horizon(discount: float) -> int:
+def discount_horizon(discount: float, negligible: float = _NEGLIGIBLE) -> int:
     """Return the number of steps after which rewards no longer matter."""
-    return math.ceil(math.log(_NEGLIGIBLE) / math.log(discount)) if discount else 1
+    return math.ceil(math.log(negligible) / math.log(discount)) if discount else 1
 
 
 def play(
@@ -54,7 +55,6 @@ def play(
     fallback: Bools | None = None,
 ) -> Episodes:
     """Play `episodes`, or as many as a modest budget allows. `fallback` marks nodes."""
-    fallback = np.zeros(1, bool) if fallback is None else fallback
     trial_seed, main_seed = seed.spawn(2)
     horizon = length = discount_horizon(discount)
     if source.model is None:
@@ -75,24 +75,46 @@ def _play(
     seed: np.random.SeedSequence,
     episodes: int,
     horizon: int,
-    fallback: Bools,
+    fallback: Bools | None,
 ) -> Episodes:
-    """Episode k is a set one of a set lane. Taking the first to end would favour short ones."""
-    stream = source.open(seed, episodes * horizon, horizon=horizon)
-    sums, lanes, turn = np.zeros((episodes, 5)), np.zeros((0, 3)), 0
-    watch = Watch()
-    for block in watch.through(stream.blocks(behaviour, ENDLESS)):
+    stream, watch = source.open(seed, episodes * horizon, horizon=horizon), Watch()
+    played = score(
+        watch.through(stream.blocks(behaviour, ENDLESS)),
+        behaviour,
+        discount,
+        episodes,
+        horizon,
+        fallback,
+    )
+    if watch.failure is not None:
+        raise watch.failure
+    return played
+
+
+def score(
+    blocks: Iterable[Block],
+    behaviour: Behaviour,
+    discount: float,
+    most: int,
+    horizon: int,
+    fallback: Bools | None = None,
+) -> Episodes:
+    """Return the whole episodes in these blocks, up to `most`.
+
+    Episode k is a set one of a set lane. Taking the first to end would favour short ones.
+    """
+    fallback = np.zeros(1, bool) if fallback is None else fallback
+    sums, lanes, turn, whole = np.zeros((most, 5)), np.zeros((0, 3)), 0, 0
+    for block in blocks:
         if len(lanes) == 0:
             lanes = np.zeros((block.lanes, 3))
             lanes[:, _EPISODE] = np.arange(-block.lanes, 0)
         turn = _add_up(block, behaviour.automaton, fallback, discount, lanes, turn, sums)
-        if lanes[:, _EPISODE].min() >= episodes:
+        if (whole := max(int(lanes[:, _EPISODE].min()), 0)) >= most:
             break
-    if watch.failure is not None:
-        raise watch.failure
-    values, returns, lengths, weight, fallback_weight = sums.T
+    values, returns, lengths, weight, fallback_weight = sums[:whole].T
     unseen = float(fallback_weight.sum() / (weight.sum() or 1))
-    return Episodes(values, returns, lengths, unseen, bool(lengths.max() < horizon))
+    return Episodes(values, returns, lengths, unseen, bool(lengths.max(initial=0) < horizon))
 
 
 @lean_kernel

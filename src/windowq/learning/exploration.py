@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from windowq.core.automaton import ROOT, Automaton
 from windowq.core.steps import ANY, Block
 from windowq.sources.behaviour import Behaviour
-from windowq.sources.source import ENDLESS, Source
+from windowq.sources.source import ENDLESS, Purpose, Source
 
 DRIFTING = "drifting"
 
@@ -20,16 +19,9 @@ _EPISODES_PER_SEGMENT = 100  # at least: its last ones are cut short
 _FIRST_PHASE, _PHASE_GROWTH, _FAVOUR = 64, 4, 0.9
 
 
-class Purpose(IntEnum):
-    """Each use of a seed gets random numbers that no other use sees."""
-
-    LEARNING = 0
-    EVALUATION = 1
-    SELECTION = 2
-    PILOT = 3
-
-    def seed(self, seed: int, *indices: int) -> np.random.SeedSequence:
-        return np.random.SeedSequence(seed, spawn_key=(self, *indices))
+def steps_per_episode(source: Source, restart: float) -> float:
+    """Return about how many steps take each lane through an episode; ENDLESS if none is cut."""
+    return source.lanes * min(1 / restart if restart else ENDLESS, source.horizon or ENDLESS)
 
 
 @dataclass(frozen=True)
@@ -49,13 +41,13 @@ class Plan:
     def segment_steps(self) -> int:
         """A run is only split where episodes are cut off in any case."""
         source = self.source
-        episode = min(1 / self.restart if self.restart else ENDLESS, source.horizon or ENDLESS)
-        if source.recorded or self.behaviour == DRIFTING or episode == ENDLESS:
+        episode = steps_per_episode(source, self.restart)
+        if source.recorded or self.behaviour == DRIFTING or episode >= ENDLESS:
             return self.steps
         share = 0 if self.steps == ENDLESS else -(-self.steps // _MOST_SEGMENTS)
         least = max(
             _SEGMENT_STEPS[source.compiled],
-            int(_EPISODES_PER_SEGMENT * episode * source.lanes),
+            int(_EPISODES_PER_SEGMENT * episode),
             share,
         )
         return min(least, self.steps)

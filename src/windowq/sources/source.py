@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
     from windowq.core.model import Model
 
 ENDLESS = 2**62  # a number of steps that is never reached
+
+
+class Purpose(IntEnum):
+    """Each use of a seed gets random numbers that no other use sees."""
+
+    LEARNING = 0
+    EVALUATION = 1
+    SELECTION = 2
+    PILOT = 3
+
+    def seed(self, seed: int, *indices: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(seed, spawn_key=(self, *indices))
 
 
 class Stream(Protocol):

@@ -13,9 +13,8 @@ from windowq.core.policy_file import load_policy
 from windowq.core.results import Result, figure
 from windowq.exact.pairs import PairChain
 from windowq.learning.episodes import mean_and_stderr, play
-from windowq.learning.exploration import Purpose
 from windowq.sources.behaviour import Behaviour
-from windowq.sources.source import Source
+from windowq.sources.source import Purpose, Source
 from windowq.tasks.load import open_source
 from windowq.tasks.options import choose_threads, whole
 

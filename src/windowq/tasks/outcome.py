@@ -13,10 +13,10 @@ from windowq.core.policy import Policy
 from windowq.core.results import figure, python_only
 from windowq.exact.value import random_value
 from windowq.learning.episodes import play
-from windowq.learning.exploration import Purpose
 from windowq.learning.job import Job
 from windowq.learning.tables import Table
 from windowq.sources.behaviour import Behaviour
+from windowq.sources.source import Purpose
 from windowq.tasks.evaluate import Evaluation, measure
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 BOUND_SECONDS = 1.0
 THIN_VISITS = 30
-_CURVE_EPISODES = _RANDOM_EPISODES = 100
+_QUICK_EPISODES = {True: 2_000, False: 100}  # by whether the source is compiled
 
 
 @dataclass(frozen=True)
@@ -213,6 +213,10 @@ class Ending:
             yield {"random_value": sign * _random_value(job) + 0.0}
         if failed:
             return
+        if source.recorded:
+            from windowq.learning.logger import logger_facts  # slow to import
+
+            yield {"source": source.facts() | logger_facts(job, policy)}
         if source.model is not None and self.bound_seconds > 0:
             from windowq.exact.optimum.search import bound_optimum  # slow to import
 
@@ -237,7 +241,7 @@ def _random_value(job: Job) -> float:
     if source.model is not None:
         return random_value(source.model, job.discount)
     uniform, seed = Behaviour.uniform(len(source.actions)), Purpose.EVALUATION.seed(job.seed)
-    episodes = None if source.compiled else _RANDOM_EPISODES
+    episodes = _QUICK_EPISODES[source.compiled]
     return float(play(source, uniform, job.discount, seed, episodes).values.mean())
 
 
@@ -246,6 +250,12 @@ def _curve_point(job: Job, effort: int, table: Table) -> CurvePoint:
     measured = Evaluation(discount=job.discount, sense=policy.sense)
     if not job.source.recorded:
         measured = measure(
-            job.source, policy, job.discount, job.seed, _CURVE_EPISODES, job.threads, job.limits
+            job.source,
+            policy,
+            job.discount,
+            job.seed,
+            _QUICK_EPISODES[job.source.compiled],
+            job.threads,
+            job.limits,
         )
     return CurvePoint(effort, policy.rows, table.predicted(policy), measured.value, measured.stderr)
