@@ -8,6 +8,7 @@ from .core.policy import Policy as Policy
 from .core.policy_file import load_policy as load_policy
 from .core.simulator import Simulator as Simulator
 from .core.user_memory import Memory as Memory
+from .exact.aggregation import check_aggregation as check_aggregation
 from .exact.filter import bayes_filter as bayes_filter
 from .exact.filter import invariant_law as invariant_law
 from .formats.model_files import write_model as write_model
