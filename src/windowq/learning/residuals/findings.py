@@ -14,8 +14,8 @@ from windowq.learning.tables import Table
 MARKOV, Q_UNIFORM, NEITHER, TOO_FEW_DATA = "markov", "q-uniform", "neither", "too-few-data"
 
 # Not to be refuted means something only if most steps are in cells with this many visits, and if
-# the residual is known to be below this share of one step's noise.
-_WELL_VISITED, _PRECISION = 100, 0.15
+# the residual is known to be below this share of the rewards' span.
+_WELL_VISITED, _PRECISION = 100, 0.1
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class Findings:
         )
         if refuted:
             verdict = NEITHER
-        elif not _informative(fit, size):
+        elif max(each.low for each in sizes) > 0 or not _informative(fit, size):
+            # Small gaps in many groups can add up to a suspicion that no one test confirms.
             verdict = TOO_FEW_DATA
         else:
             verdict = Q_UNIFORM if markov.p <= level else MARKOV
@@ -77,7 +78,7 @@ class Findings:
 
 def _informative(fit: Fit, size: Size) -> bool:
     covered = fit.visits[fit.visits >= _WELL_VISITED].sum() >= fit.visits.sum() / 2
-    return bool(covered and size.high <= _PRECISION * fit.noise + fit.rounding)
+    return bool(covered and size.high <= _PRECISION * fit.scale + 2 * fit.rounding)
 
 
 def _shortfalls(contrasts: Contrasts, actions: int, level: float) -> list[Shortfall]:

@@ -14,6 +14,7 @@ from windowq.kernels.mdp import Estimate, Tally
 from windowq.learning.residuals.split_counts import HIGH, LOW, MEAN, SQUARES, VISITS
 
 _DRAWS = 16
+_MISSED = 2  # a cell with n visits may well lack an outcome whose chance is this over n
 _ROUNDING = 2.0**-22  # of the largest reward: logs are often written in single precision
 
 
@@ -25,9 +26,10 @@ class Fit:
     visits: Floats  # [row, action]
     cell: Ints  # of each edge
     offset: Floats  # β v(next row) - q(cell) for each edge: add a reward to get its residual
-    errors: Floats  # [row, draw] of β v, and a last line for the end of an episode
-    noise: float  # the standard deviation of one step's residual
+    errors: Floats  # [draw, row] of β v, with a last row for the end of an episode
+    biases: Floats  # likewise, if all cells lack their worst outcome, or all their best
     reach: float  # the largest residual of any one step
+    scale: float  # that, or the span of the rewards if it is larger
     rounding: float  # a residual this small is none
 
     @classmethod
@@ -47,17 +49,17 @@ class Fit:
         reach = float(np.abs(extremes + offset[:, np.newaxis]).max())
         rounding = _ROUNDING * float(np.abs(extremes).max())
 
-        # Beside its standard error, a cell with n visits may lack an outcome of probability 1/n.
-        # That is a bias, so it moves all cells the same way.
+        def error(shift: Floats, unvisited: float = 0.0) -> Floats:
+            disturbed = replace(estimate.mdp, reward=estimate.mdp.reward + shift)
+            change = np.append(np.full(len(q), unvisited), 0.0)
+            change[tried] = disturbed.solve(tolerance=rounding, guess=values[tried]) - values[tried]
+            return discount * change
+
         divisor, swing = np.maximum(visits[tried], 1), reach + np.ptp(values[tried])
         stderr = np.sqrt(np.bincount(cell, squares, q.size).reshape(shape)[tried]) / divisor
-        random, errors = np.random.default_rng(seed), np.zeros((len(values), _DRAWS))
-        for draw in range(_DRAWS):
-            bias = swing * (-1) ** draw
-            shift = stderr * random.standard_normal(stderr.shape) + bias / divisor
-            disturbed = replace(estimate.mdp, reward=estimate.mdp.reward + shift)
-            solved = disturbed.solve(tolerance=rounding / 10, guess=values[tried])
-            errors[:-1, draw] = discount * bias
-            errors[tried, draw] = discount * (solved - values[tried])
-        noise = float(np.sqrt(squares.sum() / steps.sum()))
-        return cls(q, visits, cell, offset, errors, noise, reach, rounding)
+        random = np.random.default_rng(seed)
+        errors = np.array([error(random.normal(0, stderr)) for _ in range(_DRAWS)])
+        missed = np.minimum(_MISSED / divisor, 1)
+        biases = np.array([error(most * missed, most) for most in (-swing, swing)])
+        scale = max(reach, float(np.ptp(extremes[steps > 0])))
+        return cls(q, visits, cell, offset, errors, biases, reach, scale, rounding)

@@ -36,6 +36,7 @@ class Contrasts:
     gap: Floats
     variance: Floats  # of the gap, from sampling
     fitting: Floats  # the standard deviation of the gap that errors of the table add
+    bias: Floats  # and what they, and rounding, may add besides
     skew: Floats  # how far one more step could move the gap
     weight: Floats  # Σ weight gap² is the mean square of the groups' residuals
     exponent: Floats  # -log p of each group, after the allowance for the whole split
@@ -44,19 +45,20 @@ class Contrasts:
     @classmethod
     def of(cls, entries: Entries, groups: Groups, tally: Tally, fit: Fit) -> "Contrasts":
         gap, variance = _gaps(entries, groups, fit)
-        fitting = _fitting_errors(entries, groups, tally, fit)
+        fitting, bias = _fitting_errors(entries, groups, tally, fit)
         skew = fit.reach / np.maximum(groups.smaller_side, 1)
         share = groups.others / (groups.visits + groups.others)
         weight = groups.visits * share**2 / groups.visits.sum()
         allowed = np.full(len(gap), np.inf)
         allowed[groups.testable] = allowance(groups.smaller_side[groups.testable])
-        # The x at which |gap| = √(2x) deviation + x skew. It is 0 where that would be 0/0.
-        size = np.maximum(np.abs(gap) - fit.rounding, 0)
+        # The x at which |gap| = bias + √(2x) deviation + x skew. It is 0 where that would be 0/0.
+        size = np.maximum(np.abs(gap) - bias, 0)
         deviation = np.sqrt(variance) + fitting
         divisor = deviation + np.sqrt(deviation**2 + 2 * skew * size)
-        exponent = 2 * np.divide(size, divisor, out=np.zeros(len(gap)), where=size > 0) ** 2
+        root = np.divide(size, divisor, out=np.zeros(len(gap)), where=size > 0)
+        exponent = 2 * root**2 - allowed
         cell, name = groups.cells[groups.cell], entries.split.name
-        return cls(name, cell, gap, variance, fitting, skew, weight, exponent - allowed, allowed)
+        return cls(name, cell, gap, variance, fitting, bias, skew, weight, exponent, allowed)
 
     @property
     def evidence(self) -> Evidence:
@@ -73,7 +75,9 @@ class Contrasts:
         signal = np.maximum(self.gap**2 - self.variance, 0)
         # Doubled, since the gaps of a cell with two groups are one and the same.
         spread = np.sqrt(2 * self.weight**2 @ (self.variance * (2 * self.variance + 4 * signal)))
-        shared = sigmas * np.sqrt(self.weight @ self.fitting**2)
+        shared = sigmas * np.sqrt(self.weight @ self.fitting**2) + np.sqrt(
+            self.weight @ self.bias**2
+        )
         low, middle, high = np.sqrt(np.maximum(estimate + sigmas * spread * np.arange(-1, 2), 0))
         high = max(high, np.sqrt(sigmas * spread))
         sure = self.exponent > -np.log(level)
@@ -81,6 +85,7 @@ class Contrasts:
         margin = (
             np.sqrt(2 * x) * (np.sqrt(self.variance) + self.fitting)[sure] + x * self.skew[sure]
         )
+        margin += self.bias[sure]
         low = max(low - shared, np.sqrt(self.weight[sure] @ (np.abs(self.gap[sure]) - margin) ** 2))
         return Size(float(max(middle, low)), float(low), float(max(high + shared, low)))
 
@@ -94,7 +99,8 @@ def _gaps(entries: Entries, groups: Groups, fit: Fit) -> tuple[Floats, Floats]:
     within = totals(group, entries.moments[:, SQUARES] + steps * (residual - mean[group]) ** 2)
     mean -= totals(cell, visits * mean)[cell] / whole
     in_cell = totals(cell, within + visits * mean**2)[cell]
-    gap = np.where(others > 0, mean * whole / np.maximum(others, 1), 0.0)
+    gap = mean * whole / np.maximum(others, 1)
+    gap[(others == 0) | (np.abs(gap) <= fit.rounding)] = 0
     outside = np.maximum(in_cell - within - visits * others / whole * gap**2, 0)
     pooled = in_cell / np.maximum(whole - 1, 1)  # for a side with one visit, and so no variance
     variance = np.zeros(len(gap))
@@ -103,13 +109,18 @@ def _gaps(entries: Entries, groups: Groups, fit: Fit) -> tuple[Floats, Floats]:
     return gap, variance
 
 
-def _fitting_errors(entries: Entries, groups: Groups, tally: Tally, fit: Fit) -> Floats:
-    rows = len(fit.errors)
+def _fitting_errors(
+    entries: Entries, groups: Groups, tally: Tally, fit: Fit
+) -> tuple[Floats, Floats]:
+    """Return the standard deviation and the bias that errors in the values give each gap."""
+    rows = fit.errors.shape[1]
     places = groups.of_entry, tally.target[entries.edge] % rows
     moves = sparse.csr_array((entries.moments[:, VISITS], places), (len(groups.cell), rows))
-    squares = np.zeros(len(groups.cell))
-    for errors in fit.errors.T:
+
+    def shift(errors: Floats) -> Floats:
         own = moves @ errors
         rest = totals(groups.cell, own)[groups.cell] - own
-        squares += (own / groups.visits - rest / np.maximum(groups.others, 1)) ** 2
-    return np.sqrt(squares / fit.errors.shape[1]) * (groups.others > 0)
+        return np.abs(own / groups.visits - rest / np.maximum(groups.others, 1))
+
+    deviation = np.sqrt(sum(shift(errors) ** 2 for errors in fit.errors) / len(fit.errors))
+    return deviation, np.maximum(*map(shift, fit.biases)) + fit.rounding
