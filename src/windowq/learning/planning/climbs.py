@@ -34,13 +34,12 @@ class Climb:
 
     def round(self) -> None:
         before, allowed = self.best.value, tolerance(self.current)
-        self._step(_LEAST_PRICE * allowed)
+        self._step(20 * allowed / (2000 + self.current.nodes))
         self.rounds += 1
         self.idle = 0 if self.best.value > before + allowed / P["stall"] else self.idle + 1
 
     def move_to(self, layout: Layout) -> None:
         """Go on in another version of the model."""
-        nodes = np.arange(self.current.nodes)
         moved = replace(self.best.controller, layout=layout)
         nodes = np.arange(self.best.nodes)
         self.current = self.best = self.best.moved(moved, nodes, nodes)
@@ -63,7 +62,7 @@ class Guide:
     """What a tree grows toward."""
 
     ceiling: Floats  # the value of each state, if it were visible
-    teacher: Optimum
+    teacher: Optimum | None
     most_nodes: int
 
 
@@ -80,10 +79,10 @@ class Growth(Climb):
         return super().converged or self.best.value > self.guide.teacher.high - tolerance(self.best) / 4
 
     def _step(self, least_gain: float) -> None:
-        self._graft(max(least_gain, self.price / P["gp"]), taught=self.rounds % 2 == 0)
-        super()._step(least_gain)
-        if self.rounds % 2:
+        if self.rounds % 2 == 0:
             self._reshape(max(least_gain, P["pp"] * self.price))
+        self._graft(max(least_gain, self.price / P["gp"] ** (1 + self.idle)), taught=self.rounds % 2 == 0)
+        super()._step(least_gain / 10)
 
     @property
     def _most_nodes(self) -> int:
@@ -98,9 +97,9 @@ class Growth(Climb):
         if taught:
             gap = guide.ceiling @ controller.layout.start - current.value
             lead = guide.teacher.low - current.value
-            hope = min(max(lead / gap, 0.01), 1.0) if gap > 0 else 1.0
+            hope = min(max(lead / gap, 0.001), 1.0) if gap > 0 else 1.0
         work = (P["minw"] + P["swork"] * controller.sweep_work) * P["boost"] ** min(self.idle, 4)
-        buds = look_ahead(current, guide.ceiling, guide.teacher.plans, taught, hope, least_price, work)
+        buds = look_ahead(current, guide.ceiling, guide.teacher.plans, taught, hope, least_price, work, 1 - P["alike"] * P["af"] ** min(self.idle, 4))
         room = max(self._most_nodes - current.nodes, 0)
         graft = best_graft(current, buds, 30 + int(P["grow"] * current.nodes), room, least_price)
         self.price = graft.price

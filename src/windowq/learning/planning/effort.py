@@ -1,11 +1,12 @@
-"""The planner's budget: time, or a count of work that does not depend on the machine."""
+"""The planner's budget: seconds, rounds, or a count of work that is the same on every machine."""
 
+import math
 from dataclasses import dataclass
 
 from windowq.core.limits import Limits
 from windowq.learning.watch import Watch
 
-_CALL = 30_000  # the work that a kernel could do in the time that Python takes to call it
+_CALL = 30_000  # the work that a kernel could do while Python calls it
 
 
 class SpentError(Exception):
@@ -14,23 +15,26 @@ class SpentError(Exception):
 
 @dataclass
 class Effort:
-    """Work is counted in multiply-adds, roughly."""
+    """Work is counted in operations of about a nanosecond, as estimated from sizes."""
 
     watch: Watch
     limits: Limits
-    most_work: float
+    most_rounds: float = math.inf
+    most_work: float = math.inf
+    rounds: int = 0
     work: float = 0.0
     reserve: float = 0.0  # seconds to leave for the ending
     stoppable: bool = False
 
     @property
-    def over(self) -> bool:
-        watch = self.watch
-        late = watch.seconds is not None and watch.elapsed + self.reserve > watch.seconds
-        return late or watch.over or self.work > self.most_work
+    def fraction(self) -> float:
+        """How much is spent of the budget that will run out first."""
+        return max(self.watch.fraction, self.rounds / self.most_rounds, self.work / self.most_work)
 
     def spend(self, work: float) -> None:
-        """Count a piece of work, and raise `SpentError` if the run is over and may stop."""
+        """Count a piece of work. Raise `SpentError` if the run is over, and may stop."""
         self.work += work + _CALL
-        if self.stoppable and self.over:
+        watch = self.watch
+        late = watch.seconds is not None and watch.elapsed + self.reserve > watch.seconds
+        if self.stoppable and (late or watch.over or self.work > self.most_work):
             raise SpentError

@@ -14,9 +14,9 @@ from windowq.learning.planning.forks import OPENING, Forks, Stretches
 from windowq.learning.planning.layout import Layout
 from windowq.learning.planning.sweeps import add_each, back_up, dot_each, push
 
-P = dict(tries=3, lost=0.25, fade=0.8, doubt=2, grow=0.4, swork=25, pp=0.3, v=0, imp=1, minw=3e6,
-  kicks=((),), relr=4, race=6, boost=2, stall=6, opn=1, split=0, gp=4, hopef=4)
-ROUGH, TIGHT = (3e-3, 200), (1e-7, 5000)
+P = dict(tries=2, lost=1, fade=0.8, doubt=2, grow=0.3, swork=30, pp=0.6, v=0, imp=1, minw=3e6,
+  reliefs=(2.5,0,8), rough=(1e-2,1e-9,48), alike=1e-3, af=0.1, relr=6, race=6, boost=2, stall=6, opn=1, split=0, gp=4, hopef=4)
+ROUGH, TIGHT = None, (0.0, 1e-11, 20000)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Controller:
             add_each(forks.by_node, self.place, mass, forks.by_node.base, guess)
             mass[:states] = self.layout.start
             self._push(self.place, mass, np.zeros_like(mass), returning)
-        fixed_point(sweep, returning, *precision)
+        fixed_point(sweep, returning, *(precision or P["rough"]))
         by_node = np.zeros(forks.by_node.size)
         self._push(forks.by_node.base, np.maximum(mass, 0, out=mass), by_node, by_node)
         return mass, by_node
@@ -101,7 +101,7 @@ class Controller:
     ) -> "Evaluated":
         """Solve for the values, starting from `values`, which this overwrites."""
         mass, by_node = occupancy
-        fixed_point(lambda point: self._back_up(self.live, point, point), values, *precision)
+        fixed_point(lambda point: self._back_up(self.live, point, point), values, *(precision or P["rough"]))
         q = np.empty_like(values)
         self._back_up(np.arange(len(self.forks.node)), values, q)
         # With this correction, the error is the product of those of occupancy and values.

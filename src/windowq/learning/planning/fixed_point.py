@@ -15,7 +15,7 @@ _ROUNDING = 1e-14
 
 
 def fixed_point(
-    sweep: Callable[[Floats], None], point: Floats, shrink: float, most_sweeps: int
+    sweep: Callable[[Floats], None], point: Floats, shrink: float, accuracy: float, most_sweeps: int
 ) -> None:
     """Apply `sweep` to `point`, in place, until its change is `shrink` times the first."""
     changes, gram = np.empty((_CYCLE, len(point))), np.zeros((_CYCLE, _CYCLE))
@@ -30,7 +30,7 @@ def fixed_point(
         products = np.einsum("ij,j->i", changes[: turn + 1], change)
         gram[turn, : turn + 1] = gram[: turn + 1, turn] = products
         if sweeps == 0:
-            enough = max(shrink**2 * products[0], _ROUNDING**2 * np.einsum("i,i", point, point))
+            enough = max(shrink**2 * products[0], accuracy**2 * np.einsum("i,i", point, point))
         if products[turn] <= enough:
             return
         if turn == _CYCLE - 1:

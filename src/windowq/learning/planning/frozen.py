@@ -18,7 +18,7 @@ _TRACE = 1e-100
 def settled(policy: Evaluated) -> Evaluated:
     """Evaluate to full precision, with an occupancy above 0 exactly where the policy can be."""
     controller = policy.controller
-    occupancy = controller.occupancy(policy.occupancy, TIGHT)
+    occupancy = controller.occupancy(policy.occupancy, (0.0, 1e-10, 64))
     exact = controller.evaluated(occupancy, policy.q.copy(), TIGHT)
     reached = controller.reached()
     return replace(exact, occupancy=np.where(reached > 0, exact.occupancy + _TRACE * reached, 0))

@@ -10,7 +10,7 @@ from windowq.core.steps import BEGIN, START
 from windowq.exact.optimum.plans import Plans
 from windowq.kernels.automata import link_trie
 from windowq.kernels.jit import lean_kernel
-from windowq.learning.planning.evaluation import Evaluated
+from windowq.learning.planning.evaluation import P, Evaluated
 from windowq.learning.planning.forks import OPENING
 from windowq.learning.planning.lookahead import BUD, CLOSED, ON_TREE, Ground, Search, open_buds
 from windowq.learning.planning.pruning import turning_price
@@ -40,6 +40,7 @@ def look_ahead(
     hope: float,
     least_gain: float,
     work: float,
+    alike: float,
 ) -> Ints:
     """Return the buds that this much work finds: the start, each node, and then new strings."""
     controller = current.controller
@@ -49,12 +50,15 @@ def look_ahead(
     beliefs = np.empty(states + by_node.size + int(min(work / 16, _MOST_ENTRIES)))
     beliefs[:states], beliefs[states:][: by_node.size] = layout.start, current.occupancy
     buds, promise = np.empty(room, BUD), np.empty(room)
-    buds[OPENING] = ON_TREE, 0, ROOT, CLOSED, 0, 0, states, 0, 0.0, 0.0
+    buds[: 1 + nodes] = 0
+    for name, same in (("parent", ON_TREE), ("fork", CLOSED), ("occurs", True)):
+        buds[name][: 1 + nodes] = same
+    buds[OPENING]["high"] = states
     now = current.worth[np.arange(nodes), controller.choice]
     roots = buds[1 : 1 + nodes]
-    roots["parent"], roots["node"], roots["fork"] = ON_TREE, np.arange(nodes), CLOSED
     roots["low"], roots["high"], roots["base"] = by_node.low, by_node.high, by_node.base + states
-    roots["leaf_action"], roots["leaf_gain"] = controller.choice, 0.0
+    roots["node"], roots["leaf_action"] = np.arange(nodes), controller.choice
+    roots["square"] = np.add.reduceat(current.occupancy**2, by_node.base + by_node.low)
     seen = current.expected(ceiling[np.newaxis], np.zeros(nodes, np.int64))
     promise[1 : 1 + nodes] = hope * (seen - now)
     promise[OPENING] = threshold = max(promise[1 : 1 + nodes].max(), least_gain)
@@ -62,9 +66,9 @@ def look_ahead(
     used = np.array([1 + nodes, states + by_node.size, 0])
     scratch = np.zeros(states), np.zeros(states), np.zeros(states, np.int64)
     search = Search(buds, promise, beliefs, used, *scratch, np.empty(len(plans.action)))
-    known = layout, controller.automaton, forks, controller.place, current.q, ceiling, plans
-    ground = Ground(*known, taught, hope / 4 if taught else hope, least_gain)
-    while threshold >= hope * least_gain and used[2] < work:
+    known = layout, controller.automaton, forks, controller.place, current.q, current.worth, ceiling, plans
+    ground = Ground(*known, taught, hope / P["hopef"], least_gain, alike)
+    while threshold > hope * least_gain / 2 and used[2] < work:
         bud = 0
         while bud < used[0] and (done := used[2]) < work:
             bud = open_buds(ground, search, bud, threshold, int(min(work + 1, done + _SLICE)))
@@ -77,7 +81,7 @@ def best_graft(current: Evaluated, buds: Ints, wanted: int, most: int, least_pri
     """Add about `wanted` rows, and never more than `most`. Each must earn `least_price`."""
     controller, nodes = current.controller, current.nodes
     useful = (buds["parent"] == ON_TREE) | (buds["fork"] != CLOSED)
-    which = np.flatnonzero(useful | (buds["leaf_gain"] > least_price))
+    which = np.flatnonzero(useful | (buds["leaf_gain"] + buds["rest_gain"] > least_price))
     chosen, surplus = np.empty(len(buds), np.int64), np.empty(len(buds))
 
     def rows_at(price: float) -> int:
@@ -117,7 +121,7 @@ def _select(buds: Ints, which: Ints, actions: Ints, price: float, surplus: Float
         branches = surplus[index] > bud.leaf_gain
         chosen[index] = actions[bud.fork] if branches else bud.leaf_action
         if bud.parent != ON_TREE:
-            surplus[index] = max(surplus[index], bud.leaf_gain) - price
+            surplus[index] = max(surplus[index], bud.leaf_gain) + bud.rest_gain - price
             surplus[bud.parent] += max(surplus[index], 0.0)
     count = 0
     for index in which:

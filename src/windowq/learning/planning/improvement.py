@@ -27,7 +27,7 @@ def attempt(
     guess = current.occupancy_for(forks, heir)
     for left in range(P["tries"] - 1, -1, -1):
         switched = proposed.choice != before
-        if not switched.any():
+        if not switched.any() and len(origin) == current.nodes:
             break
         occupancy = proposed.occupancy(guess)
         both = np.column_stack((old.forks.of_node[origin, proposed.choice], old.taken[origin]))
@@ -40,7 +40,7 @@ def attempt(
         else:
             gains = np.bincount(rows, gains)
             spoils, lost = gains[rows] < 0, -gains[gains < 0].sum()
-        if total > 0 and (lost < P["lost"] * total or not left):
+        if total >= 0 and (lost <= P["lost"] * total or not left):
             found = proposed.evaluated(occupancy, current.values_for(forks, origin))
             return found, np.flatnonzero(proposed.choice != wanted)
         proposed = replace(proposed, choice=np.where(spoils, before, proposed.choice))

@@ -31,8 +31,11 @@ BUD = np.dtype(
         ("leaf_action", np.int32),  # the best, if nothing more is remembered
         ("low", np.int32),
         ("high", np.int32),
+        ("occurs", np.bool_),  # whether the present policy leads here
         ("base", np.int64),  # where its belief is kept, once it is opened
+        ("square", np.float64),  # of that belief's length; only for a node of the tree
         ("leaf_gain", np.float64),
+        ("rest_gain", np.float64),  # of the node's other histories, once they are on their own
         ("fork_gain", np.float64),  # before any gain from its children
     ],
     align=True,
@@ -47,11 +50,13 @@ class Ground(NamedTuple):
     forks: Forks
     place: Ints
     q: Floats
+    worth: Floats
     ceiling: Floats  # the value of each state, if it were visible
     plans: Plans  # the teacher
     taught: bool  # whether to ask the teacher
     least_hope: float
     least_gain: float
+    alike: float  # the squared cosine from which two beliefs count as one
 
 
 class Search(NamedTuple):
@@ -162,15 +167,35 @@ def _sprout(ground: Ground, search: Search, index: int, edge: int, hope: float) 
     search.used[2] += 30 + high - low
     if gap <= ground.least_gain or search.used[0] == len(search.buds):
         return
-    best, leaf_action = -np.inf, 0
-    for action in range(forks.of_node.shape[1]):
-        base = forks.by_fork.base[forks.of_node[node, action]]
-        worth = now if base == ground.place[node] else dot(belief, 0, ground.q, base + low, high - low)
-        if worth > best:
-            best, leaf_action = worth, action
-    search.used[2] += forks.of_node.shape[1] * (20 + high - low) // 2
+    if _is_known(ground, search, node, low, high - low):
+        return
     bud = search.buds[search.used[0]]
     bud.parent, bud.outcome, bud.node, bud.fork = index, outcome, node, CLOSED
-    bud.low, bud.high, bud.leaf_action, bud.leaf_gain = low, high, leaf_action, best - now
+    bud.low, bud.high = low, high
+    bud.occurs = parent.occurs and (
+        index == OPENING or forks.by_fork.base[parent.fork] == ground.place[parent.node]
+    )
+    best = pooled = rest = -np.inf
+    for action in range(forks.of_node.shape[1]):
+        base, worth = forks.by_fork.base[forks.of_node[node, action]], now
+        if base != ground.place[node]:
+            worth = dot(belief, 0, ground.q, base + low, high - low)
+        if worth > best:
+            best, bud.leaf_action = worth, action
+        pooled = max(pooled, ground.worth[node, action])
+        rest = max(rest, ground.worth[node, action] - worth)
+    bud.leaf_gain = best - now
+    bud.rest_gain = max(rest + now - pooled, 0.0) if bud.occurs else 0.0
+    search.used[2] += forks.of_node.shape[1] * (20 + high - low) // 2
     search.promise[search.used[0]] = hope * gap
     search.used[0] += 1
+
+
+@inline
+def _is_known(ground: Ground, search: Search, node: int, low: int, size: int) -> bool:
+    """Whether the node holds this same belief. Its own bud then finds the same, for more."""
+    twin, belief, beliefs = search.buds[1 + node], search.belief, search.beliefs
+    square = dot(belief, 0, belief, 0, size)
+    overlap = dot(belief, 0, beliefs, twin.base + low, size)
+    search.used[2] += size
+    return 2 * overlap > square and overlap**2 > ground.alike * square * twin.square
