@@ -26,7 +26,6 @@ from windowq.core.layouts import (
 )
 from windowq.core.quantisers import Quantiser, quantiser_from_json
 
-
 _FLAT = (list, tuple)
 
 

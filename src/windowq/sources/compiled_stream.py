@@ -21,7 +21,7 @@ from windowq.kernels.users_values import borrowed, store
 from windowq.sources.behaviour import Actor, Behaviour, choose, observe
 from windowq.sources.systems import System, bad_reward, generators
 
-_BLOCK = 1 << 14
+_BLOCK = 1 << 15
 _NODE, _STEPS_LEFT, _FRESH, _ENTRIES, _READINGS, _FAULT = range(6)  # fresh: nothing read yet
 _BAD_REWARD, _BAD_SHAPE, _BAD_READING = range(1, 4)
 

@@ -1,5 +1,6 @@
 """A Gymnasium environment as a source."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +19,8 @@ from windowq.sources.python_stream import Lane, PythonSystem
 from windowq.sources.source import Source
 from windowq.sources.spaces import Entries, action_labels, action_values
 from windowq.sources.systems import System, refuse_binning, reset_seed
+
+_MOST_TAPED = 256  # entries of an observation, for which a block's worth of room is set aside
 
 
 def open_environment(
@@ -82,20 +85,12 @@ def _read_spaces(
         seen = Entries.of(observation_space, binned=True)
     source.values, codec = seen.values, replace(acting, observation=seen.layout)
     if saved is not None:
-        if saved.dimensions != codec.dimensions:
-            raise WindowqError(
-                f"the policy quantises {saved.dimensions} continuous dimensions, and "
-                f"{source.name} has {codec.dimensions}"
-            )
-        kept = replace(
-            saved, observation=seen.layout, action=action, action_values=acting.action_values
-        )
-        source.read_with(kept if seen.layout or action else None)
+        source.adopt(codec, saved)
     elif seen.bounds:
         source.fit(codec, binning, seen.bounds, seed)
     else:
         refuse_binning(binning, source.name)
-        source.read_with(codec if seen.layout or action else None)
+        source.read_with(codec)
 
 
 class _Instance(PythonSystem):
@@ -107,7 +102,9 @@ class _Instance(PythonSystem):
     def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
         self.env, self.name = env, name
         self.spaces = env.observation_space, env.action_space
-        self.gives_arrays = env.observation_space.dtype in (np.float32, np.float64)
+        space = env.observation_space
+        floats = space.dtype in (np.float32, np.float64)
+        self.gives_arrays = floats and math.prod(space.shape or ()) <= _MOST_TAPED
         self.horizon = None if env.spec is None else env.spec.max_episode_steps
 
     def lane(self, rng: np.random.Generator) -> Lane:

@@ -14,8 +14,8 @@ from windowq.core.layouts import Leaf
 from windowq.core.simulator import Simulator
 from windowq.sources.compiled_stream import CompiledStream
 from windowq.sources.python_stream import Lane, PythonSystem
-from windowq.sources.source import ENDLESS, Source, Stream
-from windowq.sources.systems import Symbols, generators, pilot_seed, refuse_binning
+from windowq.sources.source import ENDLESS, Purpose, Source, Stream
+from windowq.sources.systems import Symbols, generators, refuse_binning
 
 
 def open_simulator(
@@ -35,15 +35,16 @@ def open_simulator(
         refuse_binning(binning, source.name)
         source.observations = simulator.observations
         source.symbols = Symbols(Labels(builtins.range(len(source.observations))))
-    elif codec is not None:
-        source.read_with(codec)
-    else:
-        own = Codec(Leaf(shape, "float64", continuous=True), names=simulator.dimension_names)
-        if len(own.names) not in (0, own.dimensions):
-            raise WindowqError(
-                f"{source.name} has {len(own.names)} bounds for {own.dimensions} dimensions"
-            )
+        return source
+    own = Codec(Leaf(shape, "float64", continuous=True), names=simulator.dimension_names)
+    if own.dimensions == 0 or len(own.names) not in (0, own.dimensions):
+        raise WindowqError(
+            f"{source.name} shows {own.dimensions} dimensions, and names {len(own.names)} bounds"
+        )
+    if codec is None:
         source.fit(own, binning, simulator.bounds, seed)
+    else:
+        source.adopt(own, codec)
     return source
 
 
@@ -61,7 +62,7 @@ class _SimulatorSource(PythonSystem):
 
     def probe(self, seed: int) -> tuple[int, ...]:
         """Find out whether the start is observed, and return an observation's shape."""
-        reset, step = self.lane(*generators(pilot_seed(seed), 1))
+        reset, step = self.lane(*generators(Purpose.PILOT.seed(seed), 1))
         try:
             observation = reset()
             self.observed_start = observation is not None

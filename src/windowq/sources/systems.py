@@ -22,13 +22,12 @@ from windowq.core.steps import Block
 from windowq.kernels.cells import compiled_form
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.coverage import Coverage
-from windowq.sources.source import Source
+from windowq.sources.source import Purpose, Source
 
 _PILOT_STEPS, _PILOT_HORIZON = 20_000, 1_000
 _PILOT_NUMBERS = 4_000_000  # a pilot run keeps no more than this
 _MOST_LISTED = 1 << 14  # larger products of values are numbered as they are met
 _LEAST_BUDGET = 64
-_EVALUATION, _PILOT = 1, 3  # the purposes that seeds are keyed by
 
 
 class System(Source):
@@ -41,10 +40,11 @@ class System(Source):
     readings: list[Floats] | None = None  # if a list, it collects all rows that are quantised
     _coverage: Coverage | None = None
 
-    def read_with(self, codec: Codec | None, origins: Sequence[str] = ()) -> None:
+    def read_with(self, codec: Codec, origins: Sequence[str] = ()) -> None:
         """Label observations by this codec. Without `origins`, it is a saved policy's."""
-        self.codec, entries = codec, [*self.values]
-        if codec is not None and codec.quantiser is not None:
+        self.codec = codec if codec.observation or codec.action else None
+        entries = [*self.values]
+        if codec.quantiser is not None:
             entries.append(range(codec.quantiser.size))
             self._coverage = Coverage(codec, origins or ["the policy's"] * len(codec.axes))
         size = math.prod(each.stop - each.start for each in entries)
@@ -55,6 +55,19 @@ class System(Source):
         else:
             self.observations = Labels(open=True)
         self.symbols = Symbols(self.observations)
+
+    def adopt(self, own: Codec, saved: Codec) -> None:
+        """Read observations that are laid out as `own` says with a saved policy's quantiser."""
+        if saved.dimensions != own.dimensions:
+            raise WindowqError(
+                f"the policy quantises {saved.dimensions} continuous dimensions, and "
+                f"{self.name} has {own.dimensions}"
+            )
+        self.read_with(
+            replace(
+                own, quantiser=saved.quantiser, differences=saved.differences, names=saved.names
+            )
+        )
 
     def fit(self, codec: Codec, binning: Binning, declared: Any, seed: int) -> None:
         """Give a codec a quantiser, from the options, the declared bounds and a pilot run."""
@@ -74,7 +87,7 @@ class System(Source):
         self.read_with(replace(codec, quantiser=Grid([(0, 0)] * len(codec.axes))))
         wanted = min(_PILOT_STEPS * self.lanes, _PILOT_NUMBERS // len(codec.axes))
         horizon = self.horizon or _PILOT_HORIZON
-        stream = self.open(pilot_seed(seed), wanted, horizon=horizon)
+        stream = self.open(Purpose.PILOT.seed(seed), wanted, horizon=horizon)
         self.readings, steps = [], 0
         try:
             for block in stream.blocks(Behaviour.uniform(len(self.actions)), wanted):
@@ -106,7 +119,7 @@ class System(Source):
         if self.readings is not None:
             self.readings.append(rows.copy())
         else:
-            self._coverage.add(rows, seed.spawn_key[:1] == (_EVALUATION,))
+            self._coverage.add(rows, seed.spawn_key[:1] == (Purpose.EVALUATION,))
 
     def deliver(self, block: Block, failure: BaseException | None) -> Iterator[Block]:
         """Yield the steps before a failure, and then raise it."""
@@ -141,10 +154,6 @@ class Symbols(dict[Label, int]):
             raise WindowqError(f"the observation {label!r} is not among {labels.preview()}")
         self[label] = symbol
         return symbol
-
-
-def pilot_seed(seed: int) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed, spawn_key=(_PILOT,))
 
 
 def generators(seed: np.random.SeedSequence, count: int) -> list[np.random.Generator]:

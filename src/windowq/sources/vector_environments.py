@@ -22,12 +22,11 @@ from windowq.core.errors import WindowqError
 from windowq.core.layouts import Leaf
 from windowq.core.steps import BEGIN, END, Block
 from windowq.kernels.cells import UNUSABLE, cells_of
-from windowq.sources.behaviour import Actor, Behaviour
+from windowq.sources.behaviour import Behaviour
 from windowq.sources.lane_queue import LaneQueue
 from windowq.sources.python_stream import Pace
 from windowq.sources.source import ENDLESS, Stream
 from windowq.sources.systems import System, bad_reward, generators, reset_seed
-
 
 _COMPILED = set(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8")))
 
@@ -41,7 +40,7 @@ class VectorSource(System):
         self.env, self.name, self.lanes = env, name, env.num_envs
         self.spaces = env.single_observation_space, env.single_action_space
         self.horizon = None if env.spec is None else env.spec.max_episode_steps
-        # Vector environments over one class may share their metadata, so their own word comes first.
+        # Vector environments over one class may share metadata, so the attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
