@@ -13,9 +13,13 @@ from windowq.core.errors import WindowqError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike) -> None:
-    """Refuse an output path now, rather than after a long run."""
+def check_writable(path: PathLike, *others: object) -> None:
+    """Refuse an output path before a long run, also if it is one of the task's `others`."""
     target = Path(path).resolve()
+    for other in others:
+        name = os.fspath(other) if isinstance(other, str | os.PathLike) else ""
+        if name and target in (Path(name).resolve(), Path(name.rpartition(":")[0]).resolve()):
+            raise WindowqError(f"writing {path} would overwrite {other}: choose another name")
     if target.exists() and not target.is_file():
         raise WindowqError(f"cannot write {path}: it is not a regular file")
     if not target.parent.is_dir():

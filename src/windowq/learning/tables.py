@@ -66,13 +66,14 @@ class Table:
             settings=settings,
         )
 
-    def predicted(self, policy: Policy) -> float:
-        """The Q-value that `policy` claims at the start, averaged over first observations."""
-        (rows,) = np.nonzero(self.start)
-        claims = policy.q_values[rows, policy.choice[rows]]
-        known = ~np.isnan(claims)
-        weights = self.start[rows[known]]
-        return float(weights @ claims[known] / weights.sum()) if known.any() else float("nan")
+
+def claim(policy: Policy, start: Floats) -> float:
+    """Return the Q-value that a policy claims at the start, given weights for the first row."""
+    (rows,) = np.nonzero(start)
+    claims = policy.q_values[rows, policy.choice[rows]]
+    known = ~np.isnan(claims)
+    weights = start[rows[known]]
+    return float(weights @ claims[known] / weights.sum()) if known.any() else float("nan")
 
 
 @lean_kernel

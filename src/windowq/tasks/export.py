@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from windowq.core.errors import WindowqError
-from windowq.core.files import PathLike, replacing
+from windowq.core.files import PathLike, check_writable, replacing
 from windowq.core.policy import Policy
 from windowq.core.policy_file import load_policy
 from windowq.core.results import Result
@@ -28,6 +28,7 @@ def export(
     write = {".csv": write_table, ".json": write_automaton}.get(Path(out).suffix.lower())
     if write is None:
         raise WindowqError(f"--out must end in .csv or .json, not {out}")
+    check_writable(out, policy)
     policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
     with replacing(out) as draft:
         write(policy, draft)

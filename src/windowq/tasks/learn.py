@@ -69,7 +69,7 @@ def learn(
     'open-right'
     """
     bound_seconds = options.number(bound_seconds, "--bound-seconds")
-    ending = Ending(out, report, choose_episodes(episodes), bound_seconds)
+    ending = Ending(source, out, report, choose_episodes(episodes), bound_seconds)
     seed, max_rows = options.whole(seed, "--seed", 0), options.whole(max_rows, "--max-rows")
     seconds = None if seconds is None else options.number(seconds, "--seconds")
     allowed, method = Limits.of(limits), _choose_method(method, rate)

@@ -5,18 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from windowq.core.arrays import Floats
 from windowq.core.errors import SourceError, import_extra
 from windowq.core.files import PathLike, check_writable
 from windowq.core.labels import Labels
 from windowq.core.objective import sign_of
 from windowq.core.policy import Policy
 from windowq.core.results import figure, python_only
+from windowq.core.steps import BEGIN
 from windowq.exact.value import random_value
+from windowq.kernels.automata import advance_each
 from windowq.learning.episodes import play
+from windowq.learning.exploration import steps_per_episode
 from windowq.learning.job import Job
-from windowq.learning.tables import Table
+from windowq.learning.tables import Table, claim
 from windowq.sources.behaviour import Behaviour
-from windowq.sources.source import Purpose
+from windowq.sources.source import ENDLESS, Purpose
 from windowq.tasks.evaluate import Evaluation, measure
 
 if TYPE_CHECKING:
@@ -128,6 +134,7 @@ def settings_text(settings: dict[str, Any]) -> str:
 class Ending:
     """What to do with a run's table. Make it first: it refuses paths that cannot be written."""
 
+    source: Any  # as the user named it
     out: PathLike | None
     report: PathLike | None
     episodes: int | None
@@ -135,9 +142,10 @@ class Ending:
     began: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
-        for path in filter(None, (self.out, self.report)):
-            check_writable(path)
+        if self.out:
+            check_writable(self.out, self.source)
         if self.report:
+            check_writable(self.report, self.source, self.out)
             import_extra("windowq.report.page", "plot")
 
     def finish(
@@ -168,7 +176,7 @@ class Ending:
             policy=policy,
             name=job.source.name,
             rows=policy.rows,
-            predicted=table.predicted(policy),
+            predicted=claim(policy, table.start),
             discount=job.discount,
             sense=policy.sense,
             seconds=0.0,
@@ -213,6 +221,11 @@ class Ending:
             yield {"random_value": sign * _random_value(job) + 0.0}
         if failed:
             return
+        if (
+            not (source.model or source.recorded)
+            and steps_per_episode(source, job.restart) >= ENDLESS
+        ):
+            yield {"predicted": claim(policy, _first_rows(job, policy))}
         if source.recorded:
             from windowq.learning.logger import logger_facts  # slow to import
 
@@ -245,6 +258,17 @@ def _random_value(job: Job) -> float:
     return float(play(source, uniform, job.discount, seed, episodes).values.mean())
 
 
+def _first_rows(job: Job, policy: Policy) -> Floats:
+    """Count the rows after fresh resets. One long run may have seen a single start."""
+    source, steps = job.source, _QUICK_EPISODES[job.source.compiled]
+    stream = source.open(Purpose.EVALUATION.seed(job.seed), steps, horizon=1)
+    blocks = stream.blocks(Behaviour.uniform(len(source.actions)), steps)
+    symbol = np.concatenate([block.symbol[block.action == BEGIN] for block in blocks])
+    automaton = policy.memory.automaton
+    nodes = advance_each(automaton, 0 * symbol, np.full_like(symbol, BEGIN), symbol)
+    return np.bincount(automaton.row[nodes], minlength=policy.memory.rows).astype(float)
+
+
 def _curve_point(job: Job, effort: int, table: Table) -> CurvePoint:
     policy = table.policy(job.source, job.discount, {})
     measured = Evaluation(discount=job.discount, sense=policy.sense)
@@ -258,4 +282,6 @@ def _curve_point(job: Job, effort: int, table: Table) -> CurvePoint:
             job.threads,
             job.limits,
         )
-    return CurvePoint(effort, policy.rows, table.predicted(policy), measured.value, measured.stderr)
+    return CurvePoint(
+        effort, policy.rows, claim(policy, table.start), measured.value, measured.stderr
+    )

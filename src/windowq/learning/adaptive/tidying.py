@@ -1,0 +1,57 @@
+"""Dropping the rows of a learned tree that its policy has no use for."""
+
+import numpy as np
+from scipy import sparse
+
+from windowq.core.arrays import Bools, Ints
+from windowq.core.automaton import ROOT, unpack
+from windowq.core.memories import Tabulated
+from windowq.core.steps import ANY, BEGIN
+from windowq.exact.filter import reachable
+from windowq.learning.tables import Table
+from windowq.learning.tree import prune
+
+
+def tidied(table: Table, edges: tuple[Ints, ...], merge: bool) -> Table:
+    """Drop the rows that the policy cannot reach along `edges`, the steps that were seen.
+
+    With `merge`, also drop the branches that only repeat their suffix's action. A row for each
+    observation always stays, for whatever was not seen.
+    """
+    tree, choice = table.memory.automaton, table.choice
+    assert choice is not None
+    node, action, _, target = edges
+    taken = (action == BEGIN) | (action == choice[node])
+    graph = sparse.csr_array(
+        (np.ones(taken.sum()), (node[taken], target[taken])), (tree.nodes,) * 2
+    )
+    reached = np.zeros(tree.nodes, bool)
+    reached[reachable(graph, np.eye(1, tree.nodes, ROOT)[0])] = True
+    needed = (
+        _with_suffixes(reached, tree.fallback) & (choice != choice[tree.fallback])
+        if merge
+        else reached
+    )
+    parent, opening, _ = unpack(tree.key)
+    smaller, origin = prune(tree, needed | np.append(False, (parent == ROOT) & (opening == ANY)))
+
+    # A merged row's returns go to the suffix that now takes its histories.
+    home = np.full(tree.nodes, -1)
+    home[origin] = np.arange(len(origin))
+    while len(homeless := np.flatnonzero(home < 0)):
+        home[homeless] = home[tree.fallback[homeless]]
+    reached[origin] = True
+    reached[ROOT] = smaller.nodes == 1  # otherwise it is the fallback, and pools the others
+    moving = sparse.coo_array(
+        (reached * 1.0, (home, np.arange(tree.nodes))), (len(origin), tree.nodes)
+    ).tocsr()
+    visits = moving @ table.visits
+    q = moving @ (table.visits * table.q) / np.where(visits > 0, visits, 1)
+    return Table(Tabulated(smaller), q, visits, moving @ table.start, choice[origin])
+
+
+def _with_suffixes(marked: Bools, fallback: Ints) -> Bools:
+    marked = marked.copy()
+    while not marked[suffixes := fallback[marked]].all():
+        marked[suffixes] = True
+    return marked
