@@ -13,6 +13,7 @@ from windowq.core.limits import DEFAULT_LIMITS, MAX_SYMBOLS, Limits
 from windowq.core.model import Dynamics, Model
 from windowq.core.steps import BEGIN
 from windowq.exact.filter import long_run
+from windowq.exact.sharing import owners
 from windowq.kernels.automata import advance
 from windowq.kernels.chains import Chain, settled_change
 from windowq.kernels.edges import Edges, EdgeTable, number_of, room_in
@@ -30,7 +31,7 @@ class PairChain:
     state: Ints
     start: Floats
     reward: Floats  # maximised
-    acting: Csr  # from a pair to a (node, action, next state)
+    acting: Csr  # from a pair to a (node, action, next state), for the node that owns the action
     seeing: Csr  # from that to a pair
 
     @classmethod
@@ -47,14 +48,14 @@ class PairChain:
         first = np.empty(len(state), np.int64)
         pairs.reserve(widest, nodes, states)
         _open(behaviour.automaton, state, symbol, pairs.table.arrays, first)
-        done = np.zeros(2, np.int64)
+        done, owner = np.zeros(2, np.int64), owners(behaviour.automaton, actions)
         while done[0] < len(pairs.table) or done[1] < len(halfway.table):
             size = pairs.size(done[0]) + halfway.size(done[1])
             limits.check("entries", size, "the chain of memory and hidden state")
             pairs.reserve(widest, nodes, states, done[0])
             halfway.reserve(widest, nodes, states, done[1])
             stages = pairs.table.arrays, pairs.matrix, halfway.table.arrays, halfway.matrix
-            _expand(dynamics, behaviour.automaton, behaviour.choices, *stages, done, widest)
+            _expand(dynamics, behaviour.automaton, owner, behaviour.choices, *stages, done, widest)
         node, _, state, _ = pairs.table.edges
         choices = behaviour.choices
         reward = np.zeros(len(node))
@@ -117,6 +118,7 @@ def _number(items: Edges, node: Any, action: Any, state: Any) -> Any:
 def _expand(
     model: Dynamics,
     automaton: Automaton,
+    owner: Ints,
     choices: Csr,
     pairs: Edges,
     acting: Csr,
@@ -135,9 +137,11 @@ def _expand(
             node, _, state = unpack(pairs.key[done[0]])
             for choice in range(choices.first[node], choices.first[node + 1]):
                 action = choices.column[choice]
-                line = action * states + state
+                line, shared = action * states + state, owner[node, action]
                 for move in range(transition.first[line], transition.first[line + 1]):
-                    acting.column[filled] = _number(halfway, node, action, transition.column[move])
+                    acting.column[filled] = _number(
+                        halfway, shared, action, transition.column[move]
+                    )
                     acting.weight[filled] = choices.weight[choice] * transition.weight[move]
                     filled += 1
             done[0] += 1

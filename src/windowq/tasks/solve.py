@@ -60,7 +60,7 @@ def solve(
     >>> round(solve("example:tiger", window=3, explore="uniform", bound_seconds=0).value, 2)
     18.59
     """
-    ending = Ending(out, report, None, options.number(bound_seconds, "--bound-seconds"))
+    ending = Ending(source, out, report, None, options.number(bound_seconds, "--bound-seconds"))
     allowed, max_rows = Limits.of(limits), options.whole(max_rows, "--max-rows")
     model = load_model(source, limits=allowed, **reading)
     opened = ModelSource(model)

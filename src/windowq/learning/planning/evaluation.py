@@ -2,21 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import Automaton
 from windowq.learning.planning.effort import Effort
-from windowq.learning.planning.fixed_point import fixed_point
-from windowq.learning.planning.forks import OPENING, Forks, Stretches
+from windowq.learning.planning.fixed_point import Precision, fixed_point, inner
+from windowq.learning.planning.forks import OPENING, Forks
 from windowq.learning.planning.layout import Layout
 from windowq.learning.planning.sweeps import add_each, back_up, dot_each, push
 
-P = dict(tries=2, lost=1, fade=0.8, doubt=2, grow=0.3, swork=30, pp=0.6, v=0, imp=1, minw=3e6,
-  reliefs=(2.5,0,8), rough=(1e-2,1e-9,48), alike=1e-3, af=0.1, relr=6, race=6, boost=2, stall=6, opn=1, split=0, gp=4, hopef=4)
-ROUGH, TIGHT = None, (0.0, 1e-11, 20000)
+ROUGH = Precision(shrink=1e-2, accuracy=1e-12, sweeps=48)  # from a guess that is itself close
+
+_TOLERANCE = 1e-5  # of the stakes
+
+
+class Occupancy(NamedTuple):
+    """Discounted visits to each hidden state."""
+
+    by_fork: Floats
+    by_node: Floats
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Controller:
     @cached_property
     def taken(self) -> Ints:
         """The fork that each node takes."""
-        return self.forks.chosen(self.choice)
+        return self.forks.of_node[np.arange(len(self.choice)), self.choice]
 
     @cached_property
     def place(self) -> Ints:
@@ -60,8 +67,8 @@ class Controller:
         sights = seen[forks.outcome[live] + np.diff(forks.first)[live]] - seen[forks.outcome[live]]
         return float(moves.sum() + sights.sum() / 4 + 6 * forks.by_fork.size)
 
-    def occupancy(self, guess: Floats | None, precision: Any = ROUGH) -> tuple[Floats, Floats]:
-        """Return the discounted visits to each state, by fork and by node. `guess` is by node."""
+    def occupancy(self, guess: Floats | None, precision: Precision = ROUGH) -> Occupancy:
+        """Solve for the occupancy, given a guess by node. The unknown is the flow backward."""
         forks, states = self.forks, len(self.layout.start)
         mass, returning = np.zeros((2, forks.by_fork.size))
 
@@ -75,10 +82,10 @@ class Controller:
             add_each(forks.by_node, self.place, mass, forks.by_node.base, guess)
             mass[:states] = self.layout.start
             self._push(self.place, mass, np.zeros_like(mass), returning)
-        fixed_point(sweep, returning, *(precision or P["rough"]))
+        fixed_point(sweep, returning, precision)
         by_node = np.zeros(forks.by_node.size)
         self._push(forks.by_node.base, np.maximum(mass, 0, out=mass), by_node, by_node)
-        return mass, by_node
+        return Occupancy(mass, by_node)
 
     def reached(self) -> Floats:
         """Return, by node and state, a number that is positive exactly where the policy can be."""
@@ -97,16 +104,16 @@ class Controller:
         return self.evaluated(self.occupancy(None), np.zeros(self.forks.by_fork.size))
 
     def evaluated(
-        self, occupancy: tuple[Floats, Floats], values: Floats, precision: Any = ROUGH
+        self, occupancy: Occupancy, values: Floats, precision: Precision = ROUGH
     ) -> "Evaluated":
         """Solve for the values, starting from `values`, which this overwrites."""
         mass, by_node = occupancy
-        fixed_point(lambda point: self._back_up(self.live, point, point), values, *(precision or P["rough"]))
+        fixed_point(lambda point: self._back_up(self.live, point, point), values, precision)
         q = np.empty_like(values)
         self._back_up(np.arange(len(self.forks.node)), values, q)
         # With this correction, the error is the product of those of occupancy and values.
         start = self.layout.start
-        value = np.einsum("i,i", start, values[: len(start)]) + np.einsum("i,i", mass, q - values)
+        value = inner(start, values[: len(start)]) + inner(mass, q - values)
         return Evaluated(self, by_node, q, float(value))
 
     def _push(self, place: Ints, mass: Floats, onward: Floats, back: Floats) -> None:
@@ -136,14 +143,25 @@ class Evaluated:
     @cached_property
     def mass(self) -> Floats:
         """The discounted visits to each node."""
-        by_node = self.controller.forks.by_node
-        return np.add.reduceat(self.occupancy, by_node.base + by_node.low)
+        return self.controller.forks.by_node.totals(self.occupancy)
 
     @cached_property
     def worth(self) -> Floats:
         """[node, action]: the node's occupancy times its action values."""
         forks = self.controller.forks
-        return self.weigh(forks.by_node, self.occupancy, forks.of_node)
+        return self._weigh(forks, self.occupancy, forks.of_node)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """A change of value too small to matter.
+
+        The stakes are how far the rewards that the policy meets lie from their mean.
+        """
+        reward, steps = self.controller.layout.reward[:-1], self.mass.sum()
+        paid = self.expected(reward, self.controller.choice)
+        stakes = np.abs(paid - self.mass * (paid.sum() / steps)).sum()
+        largest = steps * (np.abs(reward).max() or 1.0)
+        return float(_TOLERANCE * max(stakes, _TOLERANCE * largest))
 
     def expected(self, table: Floats, line: Ints) -> Floats:
         """Return each node's occupancy times its `line` of a table [line, state]."""
@@ -151,12 +169,10 @@ class Evaluated:
         dot_each(self.controller.forks.by_node, self.occupancy, base, table.ravel(), out)
         return out[:, 0]
 
-    def weigh(self, stretches: Stretches, mass: Floats, forks: Ints) -> Floats:
-        """Return [item, k]: each item's mass times the values of forks[item, k]."""
-        out = np.empty(forks.shape)
-        base = np.ascontiguousarray(self.controller.forks.by_fork.base[forks])
-        dot_each(stretches, mass, base, self.q, out)
-        return out
+    def advantage(self, forks: Forks, occupancy: Floats, taken: Ints, instead: Ints) -> Floats:
+        """Return what the nodes of any memory gain, by taking one of our forks and not another."""
+        worth = self._weigh(forks, occupancy, np.column_stack((taken, instead)))
+        return worth[:, 0] - worth[:, 1]
 
     def moved(self, controller: Controller, origin: Ints, heir: Ints) -> "Evaluated":
         """Evaluate a controller like this one: each of its nodes has an `origin` here."""
@@ -176,3 +192,10 @@ class Evaluated:
         own, occupancy = self.controller.forks.by_node, np.zeros(forks.by_node.size)
         add_each(own, forks.by_node.base[heir], occupancy, own.base, self.occupancy)
         return occupancy
+
+    def _weigh(self, forks: Forks, occupancy: Floats, ours: Ints) -> Floats:
+        """Return [node, k]: any memory's occupancy, times the values of the fork ours[node, k]."""
+        out = np.empty(ours.shape)
+        base = np.ascontiguousarray(self.controller.forks.by_fork.base[ours])
+        dot_each(forks.by_node, occupancy, base, self.q, out)
+        return out

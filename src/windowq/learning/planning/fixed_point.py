@@ -5,36 +5,47 @@ is restarted GMRES, and removes the slow modes of a discount near 1.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from windowq.core.arrays import Floats
 
 _CYCLE = 8
-_ROUNDING = 1e-14
+_RIDGE = 1e-14
 
 
-def fixed_point(
-    sweep: Callable[[Floats], None], point: Floats, shrink: float, accuracy: float, most_sweeps: int
-) -> None:
-    """Apply `sweep` to `point`, in place, until its change is `shrink` times the first."""
+class Precision(NamedTuple):
+    """Three reasons to stop, of which any one is enough."""
+
+    shrink: float  # a sweep's change, over the first one's
+    accuracy: float  # a sweep's change, over the iterate
+    sweeps: int
+
+
+def inner(x: Floats, y: Floats) -> Floats:
+    """Return `x @ y`. BLAS would round differently with each number of threads."""
+    return np.einsum("...i,i", x, y)
+
+
+def fixed_point(sweep: Callable[[Floats], None], point: Floats, precision: Precision) -> None:
+    """Move `point` toward the fixed point of `sweep`. Both work in place."""
     changes, gram = np.empty((_CYCLE, len(point))), np.zeros((_CYCLE, _CYCLE))
-    enough = 0.0
-    for sweeps in range(most_sweeps):
+    for sweeps in range(precision.sweeps):
         turn = sweeps % _CYCLE
         change = changes[turn]
         change[:] = point
         sweep(point)
         np.subtract(point, change, out=change)
-        # BLAS would round differently with each number of threads.
-        products = np.einsum("ij,j->i", changes[: turn + 1], change)
-        gram[turn, : turn + 1] = gram[: turn + 1, turn] = products
+        gram[turn, : turn + 1] = gram[: turn + 1, turn] = inner(changes[: turn + 1], change)
         if sweeps == 0:
-            enough = max(shrink**2 * products[0], accuracy**2 * np.einsum("i,i", point, point))
-        if products[turn] <= enough:
+            shrunk = precision.shrink**2 * gram[0, 0]
+        if turn == 0:
+            accurate = precision.accuracy**2 * inner(point, point)
+        if gram[turn, turn] <= max(shrunk, accurate):
             return
         if turn == _CYCLE - 1:
             scale = 1 / np.sqrt(np.diag(gram))
-            steady = gram * np.outer(scale, scale) + _ROUNDING * np.eye(_CYCLE)
+            steady = gram * np.outer(scale, scale) + _RIDGE * np.eye(_CYCLE)
             weights = scale * np.linalg.solve(steady, scale)
-            point -= np.einsum("i,ij->j", np.cumsum(weights / weights.sum())[:-1], changes[1:])
+            point -= inner(changes[1:].T, np.cumsum(weights / weights.sum())[:-1])

@@ -1,7 +1,6 @@
 """The distinct ways in which a memory can go on: its forks.
 
-A node with no edge for an action goes wherever its fallback goes, so the two share that action's
-values in every hidden state. A *fork* is a node and action that shares with no shorter node.
+A *fork* is an action at the node that owns it. Longer nodes share its values in every state.
 Values and occupancies are solved on forks alone, which makes a tree's leaves free.
 """
 
@@ -9,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windowq.core.arrays import Ints
+from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import ROOT, Automaton
 from windowq.core.limits import Limits
 from windowq.core.steps import BEGIN, START
+from windowq.exact.sharing import owners
 from windowq.kernels.automata import advance
 from windowq.kernels.jit import lean_kernel
 from windowq.learning.planning.layout import EVERYWHERE, Layout
 
 OPENING = 0  # the fork of the root and the action `begin`
+
+_COPIES = 10  # of each fork's vector, while it is being solved
 
 
 class Stretches(NamedTuple):
@@ -33,6 +35,10 @@ class Stretches(NamedTuple):
         low, high = layout.low[span], layout.high[span]
         end = np.cumsum(high - low)
         return cls(low, high, end - high, int(end[-1]))
+
+    def totals(self, flat: Floats) -> Floats:
+        """Return the sum of each item's vector."""
+        return np.add.reduceat(flat, self.base + self.low)
 
 
 class Forks(NamedTuple):
@@ -50,21 +56,17 @@ class Forks(NamedTuple):
     @classmethod
     def of(cls, layout: Layout, automaton: Automaton, limits: Limits) -> "Forks":
         """Raise `LimitError` if their vectors would be too large."""
-        source, letter, symbol, reached = automaton.edges
+        _, _, symbol, reached = automaton.edges
         span = np.full(automaton.nodes, EVERYWHERE)
         entered = layout.span_of[symbol - START]
         span[reached] = entered
         span[reached[span[reached] != entered]] = span[ROOT] = EVERYWHERE
 
-        own = np.zeros((automaton.nodes, layout.begin), bool)
-        own[ROOT] = True
-        if automaton.keeps_actions:
-            own[source[letter >= 0], letter[letter >= 0]] = True
-        else:
-            own[source] = True
+        owner = owners(automaton, layout.begin)
+        own = owner == np.arange(automaton.nodes)[:, np.newaxis]
+        of_node = np.take_along_axis(np.cumsum(own).reshape(own.shape), owner, axis=0)
         node, action = np.nonzero(own)
         node, action = np.append(ROOT, node), np.append(layout.begin, action)
-        of_node = np.where(own, np.cumsum(own).reshape(own.shape), -1).astype(np.int32)
 
         line = action * len(layout.low) + span[node]
         outcome = layout.outcomes.first[line]
@@ -77,20 +79,9 @@ class Forks(NamedTuple):
         _link(layout.outcomes.symbol, automaton, forks)
         return forks
 
-    def chosen(self, choice: Ints) -> Ints:
-        """Return the fork that each node takes, given its action."""
-        return self.of_node[np.arange(len(choice)), choice].astype(np.int64)
-
-
-_COPIES = 10  # of each fork's vector, while it is being solved
-
 
 @lean_kernel
 def _link(symbols: Ints, automaton: Automaton, forks: Forks) -> None:
-    for node in range(len(forks.of_node)):
-        for action in range(forks.of_node.shape[1]):
-            if forks.of_node[node, action] < 0:
-                forks.of_node[node, action] = forks.of_node[automaton.fallback[node], action]
     for fork in range(len(forks.node)):
         action = BEGIN if fork == OPENING else forks.action[fork]
         for edge in range(forks.first[fork], forks.first[fork + 1]):

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from windowq.core.labels import Label
 from windowq.core.memories import Tabulated
-from windowq.learning.planning.evaluation import TIGHT, Evaluated
+from windowq.learning.planning.evaluation import Evaluated
+from windowq.learning.planning.fixed_point import Precision, inner
 from windowq.learning.planning.forks import OPENING
 from windowq.learning.planning.improvement import by_row
 from windowq.learning.tables import Table
@@ -14,24 +16,28 @@ from windowq.learning.tree import prune
 # A table keeps Q only where it has visits. This share is far too small to change any other figure.
 _TRACE = 1e-100
 
+# The value's error is the product of these two, and values converge faster than visits.
+_VALUES = Precision(shrink=0.0, accuracy=1e-12, sweeps=100_000)
+_VISITS = Precision(shrink=0.0, accuracy=1e-12, sweeps=64)
+
 
 def settled(policy: Evaluated) -> Evaluated:
     """Evaluate to full precision, with an occupancy above 0 exactly where the policy can be."""
     controller = policy.controller
-    occupancy = controller.occupancy(policy.occupancy, (0.0, 1e-10, 64))
-    exact = controller.evaluated(occupancy, policy.q.copy(), TIGHT)
+    occupancy = controller.occupancy(policy.occupancy, _VISITS)
+    exact = controller.evaluated(occupancy, policy.q.copy(), _VALUES)
     reached = controller.reached()
     return replace(exact, occupancy=np.where(reached > 0, exact.occupancy + _TRACE * reached, 0))
 
 
-def table_of(policy: Evaluated, row_labels: tuple | None = None) -> Table:
+def table_of(policy: Evaluated, row_labels: tuple[Label, ...] | None) -> Table:
     """Return the policy's own action values and long-run visits. A trie drops unreached nodes."""
     controller = policy.controller
     automaton, forks, layout = controller.automaton, controller.forks, controller.layout
     sights = slice(forks.outcome[OPENING], forks.outcome[OPENING] + forks.first[OPENING + 1])
-    _, symbol, low, high, at, chance = layout.outcomes
+    _, _, low, high, at, chance = layout.outcomes
     opening = [
-        layout.start[first:end] @ chance[begin:][: end - first]
+        inner(layout.start[first:end], chance[begin:][: end - first])
         for first, end, begin in zip(low[sights], high[sights], at[sights], strict=True)
     ]
     start = np.bincount(forks.target[: len(opening)], opening, automaton.nodes)

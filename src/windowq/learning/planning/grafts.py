@@ -7,17 +7,14 @@ import numpy as np
 from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import ROOT, Automaton, unpack
 from windowq.core.steps import BEGIN, START
-from windowq.exact.optimum.plans import Plans
 from windowq.kernels.automata import link_trie
 from windowq.kernels.jit import lean_kernel
-from windowq.learning.planning.evaluation import P, Evaluated
+from windowq.learning.planning.buds import CLOSED, ON_TREE, Buds
+from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.planning.forks import OPENING
-from windowq.learning.planning.lookahead import BUD, CLOSED, ON_TREE, Ground, Search, open_buds
 from windowq.learning.planning.pruning import turning_price
 from windowq.learning.tree import string_keys
 
-_SLICE = 20_000_000  # work between looks at the clock
-_MOST_BUDS, _MOST_ENTRIES = 3_000_000, 16_000_000
 _LEFT_OUT = -1
 
 
@@ -32,52 +29,7 @@ class Graft:
     price: float  # the least gain for a row
 
 
-def look_ahead(
-    current: Evaluated,
-    ceiling: Floats,
-    plans: Plans,
-    taught: bool,
-    hope: float,
-    least_gain: float,
-    work: float,
-    alike: float,
-) -> Ints:
-    """Return the buds that this much work finds: the start, each node, and then new strings."""
-    controller = current.controller
-    layout, forks, effort = controller.layout, controller.forks, controller.effort
-    states, nodes, by_node = len(layout.start), current.nodes, forks.by_node
-    room = 1 + nodes + int(min(work / 60, _MOST_BUDS))
-    beliefs = np.empty(states + by_node.size + int(min(work / 16, _MOST_ENTRIES)))
-    beliefs[:states], beliefs[states:][: by_node.size] = layout.start, current.occupancy
-    buds, promise = np.empty(room, BUD), np.empty(room)
-    buds[: 1 + nodes] = 0
-    for name, same in (("parent", ON_TREE), ("fork", CLOSED), ("occurs", True)):
-        buds[name][: 1 + nodes] = same
-    buds[OPENING]["high"] = states
-    now = current.worth[np.arange(nodes), controller.choice]
-    roots = buds[1 : 1 + nodes]
-    roots["low"], roots["high"], roots["base"] = by_node.low, by_node.high, by_node.base + states
-    roots["node"], roots["leaf_action"] = np.arange(nodes), controller.choice
-    roots["square"] = np.add.reduceat(current.occupancy**2, by_node.base + by_node.low)
-    seen = current.expected(ceiling[np.newaxis], np.zeros(nodes, np.int64))
-    promise[1 : 1 + nodes] = hope * (seen - now)
-    promise[OPENING] = threshold = max(promise[1 : 1 + nodes].max(), least_gain)
-
-    used = np.array([1 + nodes, states + by_node.size, 0])
-    scratch = np.zeros(states), np.zeros(states), np.zeros(states, np.int64)
-    search = Search(buds, promise, beliefs, used, *scratch, np.empty(len(plans.action)))
-    known = layout, controller.automaton, forks, controller.place, current.q, current.worth, ceiling, plans
-    ground = Ground(*known, taught, hope / P["hopef"], least_gain, alike)
-    while threshold > hope * least_gain / 2 and used[2] < work:
-        bud = 0
-        while bud < used[0] and (done := used[2]) < work:
-            bud = open_buds(ground, search, bud, threshold, int(min(work + 1, done + _SLICE)))
-            effort.spend(used[2] - done + used[0])
-        threshold = min(threshold, promise[: used[0]].max()) / 2
-    return buds[: used[0]]
-
-
-def best_graft(current: Evaluated, buds: Ints, wanted: int, most: int, least_price: float) -> Graft:
+def best_graft(current: Evaluated, buds: Buds, wanted: int, most: int, least_price: float) -> Graft:
     """Add about `wanted` rows, and never more than `most`. Each must earn `least_price`."""
     controller, nodes = current.controller, current.nodes
     useful = (buds["parent"] == ON_TREE) | (buds["fork"] != CLOSED)
@@ -111,7 +63,9 @@ def extend(tree: Automaton, parent: Ints, action: Ints, symbol: Ints) -> tuple[A
 
 
 @lean_kernel
-def _select(buds: Ints, which: Ints, actions: Ints, price: float, surplus: Floats, chosen: Ints) -> int:
+def _select(
+    buds: Buds, which: Ints, actions: Ints, price: float, surplus: Floats, chosen: Ints
+) -> int:
     """Choose the action of each bud that is worth keeping at this price, and count those."""
     for index in which:
         surplus[index] = buds[index].fork_gain if buds[index].fork != CLOSED else -np.inf
@@ -126,7 +80,9 @@ def _select(buds: Ints, which: Ints, actions: Ints, price: float, surplus: Float
     count = 0
     for index in which:
         parent = buds[index].parent
-        if parent == ON_TREE or (surplus[index] > 0 and chosen[parent] == actions[buds[parent].fork]):
+        if parent == ON_TREE or (
+            surplus[index] > 0 and chosen[parent] == actions[buds[parent].fork]
+        ):
             count += 1
         else:
             chosen[index] = _LEFT_OUT

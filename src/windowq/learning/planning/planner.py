@@ -5,30 +5,36 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
+from windowq.core.arrays import Floats
+from windowq.core.errors import LimitError
 from windowq.core.memories import Tabulated, Window
 from windowq.core.model import Model
 from windowq.exact.optimum.search import Optimum, bound_optimum
 from windowq.exact.value import observed_q
 from windowq.learning.job import Job
-from windowq.learning.planning.climbs import Climb, Growth, Guide, tolerance
+from windowq.learning.planning.climb import Climb
 from windowq.learning.planning.effort import Effort, SpentError
-from windowq.learning.planning.evaluation import P, Controller, Evaluated
+from windowq.learning.planning.evaluation import Controller, Evaluated
 from windowq.learning.planning.forks import Forks
 from windowq.learning.planning.frozen import settled, table_of
+from windowq.learning.planning.growth import Growth
 from windowq.learning.planning.layout import Layout
+from windowq.learning.planning.lookahead import Lookahead
 from windowq.learning.planning.pruning import trimmed
 from windowq.learning.planning.starts import limit_policy, seedling
 from windowq.learning.tables import Table
 
 DEFAULT_WORK = 5e9  # a few seconds
-_TEACHER_ROUNDS = 80  # a second or two
+_TEACHER_ROUNDS, _USUAL_ROUNDS = 3, 30  # its rounds for each of ours; those of the default work
 _TEACHER_SHARE = 0.15  # of the seconds, if that is the only budget
 _TRIMMING_SHARE = 0.15  # of the work, on top of it
 
-# How often each climb's first rounds are relieved, as a multiple of 1 - β.
+# Each climb's first rounds are relieved with the chance 1 - β^k, for this k.
 _RELIEFS = (2.5, 0.0, 8.0)
 _RELIEVED_ROUNDS, _RELIEVED_SHARE = 6, 0.4
-_NEAR = 30  # tolerances from the teacher's upper bound, within which one climb is enough
+_NEAR = 3  # tolerances from the teacher's upper bound, within which no more climbs are needed
 
 
 @dataclass(frozen=True)
@@ -53,15 +59,15 @@ def plan(job: Job, model: Model, memory: Window | Tabulated | None, rounds: int 
     seen_q = observed_q(model, job.discount, job.threads)
     if memory is None:
         memory, choice = seedling(job, model, seen_q)
-        teacher = _teacher(job, model, timed=rounds is None)
+        teacher = _teacher(job, model, rounds)
     else:
         (memory, choice), teacher = limit_policy(job, model, memory), None
     forks = Forks.of(layout, memory.automaton, job.limits)
     start = Controller(layout, memory.automaton, forks, choice, effort).afresh()
 
-    run = _Run(job, start, Guide(seen_q.max(axis=1)[layout.order], teacher, job.max_rows))
+    run = _Run(job, start, seen_q.max(axis=1)[layout.order], teacher)
     converged, began, effort.stoppable = False, job.watch.elapsed, True
-    with suppress(SpentError):
+    with suppress(SpentError, LimitError):  # a tree may outgrow the limit on entries
         for _ in run.rounds():
             effort.rounds += 1
             job.curve.offer(effort.rounds, lambda: table_of(run.best, memory.row_labels))
@@ -74,7 +80,7 @@ def plan(job: Job, model: Model, memory: Window | Tabulated | None, rounds: int 
     best = run.best
     if teacher is not None:
         effort.most_work, effort.reserve = (1 + _TRIMMING_SHARE) * work, effort.reserve / 2
-        best = trimmed(best, tolerance(best))
+        best = trimmed(best)
     effort.stoppable = False
     best = settled(best)
     return Planned(table_of(best, memory.row_labels), best.value, teacher, effort.rounds, converged)
@@ -87,51 +93,59 @@ class _Run:
     begin on a relieved model, which pays for every step toward it.
     """
 
-    def __init__(self, job: Job, start: Evaluated, guide: Guide) -> None:
-        self.discount, self.start, self.guide = job.discount, start, guide
-        self.settled, self.climb = start, Climb(start)
+    def __init__(
+        self, job: Job, start: Evaluated, ceiling: Floats, teacher: Optimum | None
+    ) -> None:
+        self.job, self.start, self.ceiling, self.teacher = job, start, ceiling, teacher
+        self.record, self.climb = start, Climb(start)
 
     @property
     def best(self) -> Evaluated:
-        """The best policy so far. A later climb must gain something, or else be smaller."""
-        found, known = self.climb.best, self.settled
-        if found.controller.layout is not known.controller.layout:
-            return known
-        margin = math.copysign(tolerance(known) / 4, found.nodes - known.nodes)
-        return found if found.value > known.value + margin else known
+        """The best policy so far. Of two that are as good, it is the smaller."""
+        found, record = self.climb.best, self.record
+        if found.controller.layout is not record.controller.layout:
+            return record
+        margin = np.sign(found.nodes - record.nodes) * record.tolerance / 4
+        return found if found.value > record.value + margin else record
 
     def rounds(self) -> Iterator[None]:
-        layout, effort = self.start.controller.layout, self.start.controller.effort
-        teacher = self.guide.teacher
-        for relief in P["reliefs"]:
-            self.climb = Climb(self.start) if teacher is None else Growth(self.start, self.guide)
+        """Yield after each round."""
+        start, teacher = self.start, self.teacher
+        for relief in _RELIEFS:
+            if teacher is None:
+                self.climb = Climb(start)
+            elif self.best.value < teacher.high - _NEAR * self.best.tolerance:
+                self.climb = Growth(start, Lookahead(self.ceiling, teacher), self.job.max_rows)
+            else:
+                return
             if relief:
-                self.climb.move_to(layout.relieved(self.guide.ceiling, 1 - self.discount**relief))
-                last = effort.fraction + _RELIEVED_SHARE * (1 - effort.fraction)
-                while self.climb.rounds < P["relr"] and effort.fraction + 1 / effort.most_rounds < last:
-                    self.climb.round()
-                    yield
-                self.climb.move_to(layout)
+                yield from self._relieved_rounds(1 - self.job.discount**relief)
             while not self.climb.converged:
                 self.climb.round()
                 yield
-            self.settled = self.best
-            if teacher and self.best.value > teacher.high - _NEAR * tolerance(self.best):
-                return
+            self.record = self.best
+
+    def _relieved_rounds(self, chance: float) -> Iterator[None]:
+        layout, effort = self.start.controller.layout, self.start.controller.effort
+        last = effort.fraction + _RELIEVED_SHARE * (1 - effort.fraction) - 1 / effort.most_rounds
+        self.climb.move_to(layout.relieved(self.ceiling, chance))
+        while self.climb.rounds < _RELIEVED_ROUNDS and effort.fraction < last:
+            self.climb.round()
+            yield
+        self.climb.move_to(layout)
 
 
-def _teacher(job: Job, model: Model, timed: bool) -> Optimum:
+def _teacher(job: Job, model: Model, rounds: int | None) -> Optimum:
     """Search on the clock only if the run is timed anyway: counted work is reproducible."""
-    if "teacher" in P:
-        return P["teacher"]
     watch = job.watch
-    on_the_clock = timed and watch.seconds is not None
+    on_the_clock = rounds is None and watch.seconds is not None
 
     def stop() -> bool:
         watch.show(watch.fraction)
         return watch.over or watch.fraction > (_TEACHER_SHARE if on_the_clock else 0.5)
 
-    threads, rounds = (job.threads, None) if on_the_clock else (1, _TEACHER_ROUNDS)
+    work = _TEACHER_ROUNDS * min(rounds or _USUAL_ROUNDS, 5 * _USUAL_ROUNDS)
+    threads, rounds = (job.threads, None) if on_the_clock else (1, work)
     return bound_optimum(
         model, job.discount, seconds=math.inf, threads=threads, rounds=rounds, stop=stop
     )

@@ -1,9 +1,8 @@
-"""Dropping the branches that earn less than their rows' price."""
+"""Dropping the branches that earn less than the price of their rows."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,35 @@ from windowq.learning.planning.effort import SpentError
 from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.tree import prune
 
-_TRIMS = 8
+_TRIMS, _CAUTION = 8, 8
+
+
+class Earnings:
+    """What each node's action gains, on its own histories, over its fallback's.
+
+    Summed over a branch, that is what the branch adds to the policy's value, to first order.
+    """
+
+    def __init__(self, policy: Evaluated) -> None:
+        controller = policy.controller
+        forks, fallback = controller.forks, controller.automaton.fallback
+        own = forks.of_node[fallback, controller.choice]
+        self.earned = policy.advantage(forks, policy.occupancy, own, controller.taken[fallback])
+        self.total = float(np.abs(self.earned).sum())
+        self._tree = unpack(controller.automaton.key)[0], fallback, policy.mass
+
+    def paying(self, price: float, spared: Bools | None = None) -> Bools:
+        """Mark the nodes to keep at this price for a row."""
+        kept = np.zeros(len(self.earned), bool) if spared is None else spared.copy()
+        _mark(*self._tree, self.earned - price, kept)
+        return kept
+
+    def losing_at_most(self, loss: float, scale: float) -> Bools:
+        """Mark the fewest nodes to keep, if the others may have earned `loss` together."""
+        price, _ = turning_price(
+            lambda at: self.earned[~self.paying(at)].sum() > loss, 1e-9 * scale, scale
+        )
+        return self.paying(price)
 
 
 def turning_price(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
@@ -27,25 +54,6 @@ def turning_price(holds: Callable[[float], bool], low: float, high: float) -> tu
     return low, high
 
 
-def earnings(current: Evaluated) -> Floats:
-    """Return what each node's action gains, on its own histories, over its fallback's.
-
-    Summed over a branch, that is what the branch adds to the policy's value, to first order.
-    """
-    controller = current.controller
-    forks, fallback = controller.forks, controller.automaton.fallback
-    both = np.column_stack((forks.of_node[fallback, controller.choice], controller.taken[fallback]))
-    return -np.diff(current.weigh(forks.by_node, current.occupancy, both))[:, 0]
-
-
-def worth_keeping(current: Evaluated, earned: Floats, price: float, spared: Bools) -> Bools:
-    """Mark the nodes whose branch pays `price` for each row, and those that others fall back on."""
-    tree = current.controller.automaton
-    kept = spared.copy()
-    _mark(unpack(tree.key)[0], tree.fallback, current.mass, earned - price, kept)
-    return kept
-
-
 def cut(tree: Automaton, kept: Bools) -> tuple[Automaton, Ints, Ints]:
     """Return the kept tree, each node's old number, and the heir of each old node's histories."""
     smaller, origin = prune(tree, kept)
@@ -55,25 +63,23 @@ def cut(tree: Automaton, kept: Bools) -> tuple[Automaton, Ints, Ints]:
     return smaller, origin, np.searchsorted(origin, heir)
 
 
-def trimmed(best: Evaluated, allowance: float) -> Evaluated:
-    """Return the smallest tree found that is worth at most `allowance` less."""
-    current, caution = best, 1.0
+def trimmed(best: Evaluated) -> Evaluated:
+    """Return the smallest tree found whose value is within the tolerance of the best."""
+    current, least, daring = best, best.value - best.tolerance, 1.0
     with suppress(SpentError):
         for _ in range(_TRIMS):
-            earned, unspared = earnings(current), np.zeros(current.nodes, bool)
-            keep = partial(worth_keeping, current, earned, spared=unspared)
-            spare = caution * (allowance + current.value - best.value)
-            loses = lambda price: earned[~keep(price)].sum() > spare
-            kept = keep(turning_price(loses, 1e-9 * allowance, allowance)[0])
+            kept = Earnings(current).losing_at_most(
+                daring * (current.value - least), best.tolerance
+            )
             if kept.all():
                 break
             tree, origin, heir = cut(current.controller.automaton, kept)
             smaller = current.controller.on(tree, current.controller.choice[origin])
             found = current.moved(smaller, origin, heir)
-            if found.value > best.value - allowance:
+            if found.value >= least:
                 current = found
             else:
-                caution /= 8
+                daring /= _CAUTION
     return current
 
 
@@ -81,7 +87,7 @@ def trimmed(best: Evaluated, allowance: float) -> Evaluated:
 def _mark(parent: Ints, fallback: Ints, mass: Floats, surplus: Floats, kept: Bools) -> None:
     for node in range(len(parent), 0, -1):
         surplus[parent[node - 1]] += max(surplus[node], 0.0)
-    surplus[ROOT] = 1.0
+    surplus[ROOT] = np.inf
     for node in range(1, len(surplus)):
         surplus[node] = min(surplus[node], surplus[parent[node - 1]])
     for node in range(len(parent), 0, -1):

@@ -52,7 +52,13 @@ def stretch_of(stretches: Stretches, item: int) -> tuple[int, int, int]:
 
 @lean_kernel
 def back_up(
-    layout: Layout, forks: Forks, which: Ints, place: Ints, values: Floats, out: Floats, ahead: Floats
+    layout: Layout,
+    forks: Forks,
+    which: Ints,
+    place: Ints,
+    values: Floats,
+    out: Floats,
+    ahead: Floats,
 ) -> None:
     """Write Q = R + βT Σ O V for these forks, last first. Node n's values begin at place[n]."""
     outcomes = layout.outcomes
