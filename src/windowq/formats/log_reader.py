@@ -99,6 +99,17 @@ class LogReader:
             row, columns = int(rows[wrong.argmax()]), self.columns[role]
             raise self.table.fault(row, columns[0], problem)
 
+    def is_number(self, column: Column) -> str:
+        """SQL for whether a cell is a finite number."""
+        return f"isfinite({log_cells.number(column, self.decimal_comma)})"
+
+    def holds_numbers(self, column: Column) -> bool:
+        """Most cells decide, so that a stray word among numbers is refused and is not a label."""
+        ((numbers, filled),) = self.table.select(
+            f"count_if({self.is_number(column)}), count({column.sql})"
+        )
+        return column.type != "BOOLEAN" and 2 * (numbers or 0) > filled
+
     def _checked(self, page: Rows) -> Rows:
         unnamed = page.episode == log_cells.NO_EPISODE
         self.refuse(unnamed, page.row, "episode", "names no episode")
@@ -112,11 +123,11 @@ class LogReader:
         return page
 
     def _unreadable_part(self, row: int, role: str) -> Exception:
-        """Blame an empty part if there is one, and else the first that is not a number."""
+        """Blame an empty part if there is one, and else the first that should be a number."""
         columns = self.columns[role]
         blank = [f"{column.text} IS NULL" for column in columns]
-        unread = [f"NOT isfinite({log_cells.number(c, self.decimal_comma)})" for c in columns]
-        (found,) = self.table.select(", ".join(blank + unread), f"WHERE row = {row}")
+        unread = [f"NOT {self.is_number(each)} AND {self.holds_numbers(each)}" for each in columns]
+        (found,) = self.table.select(", ".join([*blank, *unread, "true"]), f"WHERE row = {row}")
         column = columns[found.index(True) % len(columns)]
         return self.table.fault(row, column, f"cannot be part of the {role.replace('_', ' ')}")
 

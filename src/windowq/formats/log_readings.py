@@ -28,7 +28,7 @@ class Readings:
     def __init__(self, reader: LogReader, actions: Vocabulary, binning: Binning) -> None:
         self._reader, self._actions = reader, actions
         columns = reader.columns["observation"]
-        self._continuous = [self._holds_numbers(column) for column in columns]
+        self._continuous = [reader.holds_numbers(column) for column in columns]
         if not any(self._continuous):
             hint = "" if reader.decimal_comma else ", or give --decimal-comma"
             raise WindowqError(f"its observation holds no numbers to quantise: drop --bins{hint}")
@@ -95,13 +95,6 @@ class Readings:
         for _ in self._reader.pages(self._actions, self):
             pass
         return np.concatenate(kept)
-
-    def _holds_numbers(self, column: Column) -> bool:
-        """Most cells decide, so that a stray word among numbers is refused and is not a label."""
-        number = log_cells.number(column, self._reader.decimal_comma)
-        counts = f"count_if(isfinite({number})), count_if(isinf({number}))"
-        ((numbers, words),) = self._reader.table.select(counts)
-        return column.type != "BOOLEAN" and numbers > words
 
     def _apart(self, columns: Sequence[Column]) -> tuple[list[Column], list[Column]]:
         """Return the columns of labels, and those of numbers."""

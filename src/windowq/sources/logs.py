@@ -158,9 +158,9 @@ def _facts(reader: LogReader, layout: Layout, maker: StepMaker) -> dict[str, Any
     used = {role: found for role, found in layout.items() if role != "clock"}
     read = [column for found in used.values() for column in found]
     ignored = [each.name for each in reader.table.columns if each.name and each not in read]
-    facts: dict[str, Any] = {
-        "columns": {role: "+".join(each.name for each in found) for role, found in used.items()}
-    }
+    names = {role: ",".join(each.name for each in found) for role, found in used.items()}
+    roles = (role if name == role else f"{role} = {name}" for role, name in names.items())
+    facts: dict[str, Any] = {"columns": "; ".join(roles)}
     if ignored:
         facts["ignored_columns"] = Labels(dict.fromkeys(ignored)).preview(_MOST_LISTED)
     facts["episodes"] = maker.episodes
