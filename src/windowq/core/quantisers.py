@@ -126,7 +126,7 @@ class Nearest:
     def _nearest(self, readings: Floats) -> Any:
         least, most = self.reach
         gaps = self.scaled - np.minimum(np.maximum(readings, least), most) * self.scale
-        return np.einsum("...i,...i", gaps, gaps).argmin(axis=-1)
+        return np.square(gaps).sum(axis=-1).argmin(axis=-1)
 
     @cached_property
     def reach(self) -> tuple[Floats, Floats]:

@@ -73,7 +73,7 @@ class VectorSource(System):
 class _VectorStream:
     def __init__(self, source: VectorSource, seed: np.random.SeedSequence, horizon: int) -> None:
         self._source, self._env, self._seed = source, source.env, seed
-        self._horizon = horizon if horizon < (source.horizon or ENDLESS) else None
+        self._horizon = horizon if horizon < ENDLESS else None
         (self._world,) = generators(seed, 1)
         self._queue, self._sensor = LaneQueue(source.lanes, seed), _Sensor(source)
         self._all, self._none = np.ones(source.lanes, bool), np.zeros(source.lanes, bool)
