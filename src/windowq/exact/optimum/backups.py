@@ -31,16 +31,16 @@ class Controller(NamedTuple):
 
     action: Ints
     first: Ints  # where the links of each belief begin
-    count: Ints
+    length: Ints
     symbol: Ints
     column: Ints  # the next plan, counted within its block
 
     @classmethod
     def of(cls, room: Ints) -> "Controller":
         """Make room for `room[i]` links from belief i."""
-        action, count = np.zeros((2, len(room)), np.int64)
+        action, length = np.zeros((2, len(room)), np.int64)
         symbol, column = np.empty((2, room.sum()), np.uint32)
-        return cls(action, np.cumsum(room) - room, count, symbol, column)
+        return cls(action, np.cumsum(room) - room, length, symbol, column)
 
 
 class Bench(NamedTuple):
@@ -104,7 +104,7 @@ def back_up(
                 bench.trial[k] = plan - plans.first[plans.blocks.block[next_states[0]]]
                 value += discount * worth
             if value > top:
-                top, controller.action[i], controller.count[i] = value, action, count
+                top, controller.action[i], controller.length[i] = value, action, count
                 for k in range(count):
                     controller.symbol[controller.first[i] + k] = out.symbol[k]
                     controller.column[controller.first[i] + k] = bench.trial[k]
@@ -146,7 +146,7 @@ def _write(
 ) -> None:
     """α(s) = R(s, a) + β Σ T(s' | s, a) O(y | s', a) α_y(s')."""
     action = controller.action[node]
-    links = range(controller.first[node], controller.first[node] + controller.count[node])
+    links = range(controller.first[node], controller.first[node] + controller.length[node])
     for k in links:
         bench.link[controller.symbol[k]] = controller.column[k]
     offset, reached = action * len(bench.future), 0

@@ -71,7 +71,7 @@ def first_beliefs(model: Model) -> tuple[Sparse, Floats]:
     _, row = np.unique(symbols, return_inverse=True)
     chance = np.bincount(row, joint)
     shape = (len(chance), len(model.states))
-    return sparse.csr_array((joint / chance[row], (row, states)), shape=shape), chance
+    return sparse.csr_array((joint / chance[row], (row, states)), shape=shape), chance.astype(float)
 
 
 @inline

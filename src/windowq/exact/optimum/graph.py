@@ -31,7 +31,7 @@ class Recipes(NamedTuple):
     @classmethod
     def none(cls, points: int, actions: int) -> "Recipes":
         """Begin with no recipes, and no room for any."""
-        return cls(np.zeros((points, actions + 1), np.uint32), np.empty(0, np.uint32), np.empty(0))
+        return cls(np.zeros((points, actions + 1), np.int32), np.empty(0, np.uint32), np.empty(0))
 
     def compacted(self, most: int) -> tuple["Recipes", int]:
         """Move the recipes in use to an arena with room to spare, and say where that begins.
@@ -77,7 +77,7 @@ def sweep(
     states, actions = dynamics.reward.shape
     for point in range(first, last):
         for action in range(actions):
-            place = np.int64(recipes.place[point, action])
+            place = int(recipes.place[point, action])
             future = 0.0
             if place > 0:
                 reward, end = recipes.amount[place], place + recipes.number[place]
@@ -150,7 +150,7 @@ def accept(
     size, actions = later.shape
     least, most = np.inf if first == 0 else 0.0, 0.0
     for point in range(first, size):
-        place = np.int64(recipes.place[point, actions])
+        place = int(recipes.place[point, actions])
         if place > 0 or (first == 0 and point >= len(best)):
             own = mixture_at(recipes, place + 1) if place > 0 else belief_at(beliefs, point)
             expectations(later, own[0], own[1], mixed)

@@ -26,7 +26,7 @@ class Points(NamedTuple):
     beliefs: Csr
     q: Floats
     flat: Floats  # Q as the corners alone bound it; it only guides the choice of points
-    saving: Floats  # max flat - max q
+    top: Floats  # max q
     newest: Ints  # by state: the last point that is heaviest there, or 0
     older: Ints  # by point: the one before it in that list, or 0
 
@@ -42,8 +42,8 @@ class Points(NamedTuple):
         first, column, weight = self.beliefs
         rows, entries = size + beliefs.shape[0], int(first[size]) + beliefs.nnz
         more = Csr(grown(first, rows + 1), grown(column, entries), grown(weight, entries))
-        q, flat, saving = (grown(table, rows) for table in (self.q, self.flat, self.saving))
-        return Points(more, q, flat, saving, self.newest, grown(self.older, rows))
+        q, flat, top = (grown(table, rows) for table in (self.q, self.flat, self.top))
+        return Points(more, q, flat, top, self.newest, grown(self.older, rows))
 
 
 class Mixer(NamedTuple):
@@ -81,16 +81,19 @@ class Mixer(NamedTuple):
 
 
 @inline
-def fit(points: Points, point: int, dense: Floats, enough: float) -> float:
-    """Return how much of a point fits under the weights, or anything less than `enough`."""
+def fit(points: Points, point: int, dense: Floats, enough: float) -> tuple[float, int]:
+    """Return how much of a point fits under the weights, and which of its states limits that.
+
+    The answer is rough if it is no more than `enough`.
+    """
     states, weights = belief_at(points.beliefs, point)
-    amount = np.inf
+    amount, limit = np.inf, 0
     for i in range(len(states)):
         if dense[states[i]] < amount * weights[i]:
-            amount = dense[states[i]] / weights[i]
+            amount, limit = dense[states[i]] / weights[i], i
             if amount <= enough:
                 break
-    return amount
+    return amount, limit
 
 
 @inline
@@ -103,9 +106,9 @@ def interpolate(
     """
     for i in range(len(states)):
         mix.dense[states[i]], mix.row[states[i]], mix.used[i] = weights[i], i, 0.0
+    expectations(points.q, states, weights, mix.q)
     count = _shortlist(points, states, before, wanted, hints, mix)
     if count > 0:
-        expectations(points.q, states, weights, mix.q)
         _weigh(points, len(states), count, mix)
 
     # Whatever the program's rounding, the mixture must add up to the belief.
@@ -136,25 +139,37 @@ def interpolate(
 def _shortlist(
     points: Points, states: Ints, before: int, wanted: int, hints: Ints, mix: Mixer
 ) -> int:
-    count, bar, mix.merit[0] = 0, 0.0, 0.0
+    """Rank points by their sawtooth saving, add the hints, and return how many there are.
+
+    In few dimensions points crowd, and the best could all lie to one side of the belief. So
+    there each side, named by the state that limits the fit, has a ranking of its own.
+    """
+    sides = len(states) if 3 * len(states) <= wanted else 1
+    each, bar = wanted // sides, 0.0
+    action = largest(mix.q)  # against one plane the saving is concave: near points rank first
+    for j in range(wanted):
+        mix.merit[j] = 0.0
     for state in states:
         point = points.newest[state]
         while point > 0:
-            saving = points.saving[point]
+            saving = points.flat[point, action] - points.top[point]
             if saving > 0 and point < before:
-                enough = bar / saving
-                amount = fit(points, point, mix.dense, enough)
-                if amount > enough:
-                    count = min(count + 1, wanted)
-                    place = count - 1
-                    while place > 0 and mix.merit[place - 1] < amount * saving:
+                amount, limit = fit(points, point, mix.dense, bar / saving)
+                top = limit % sides * each if sides > 1 else 0
+                place = top + each - 1
+                if amount > bar / saving and amount * saving > mix.merit[place]:
+                    while place > top and mix.merit[place - 1] < amount * saving:
                         mix.merit[place] = mix.merit[place - 1]
                         mix.candidate[place] = mix.candidate[place - 1]
                         place -= 1
                     mix.merit[place], mix.candidate[place] = amount * saving, point
-                    if count == wanted:
-                        bar = mix.merit[count - 1]
+                    bar = mix.merit[each - 1] if sides == 1 else 0.0
             point = points.older[point]
+    count = 0
+    for j in range(wanted):
+        if mix.merit[j] > 0:
+            mix.merit[count], mix.candidate[count] = mix.merit[j], mix.candidate[j]
+            count += 1
     for hint in hints:
         new = hint >= len(mix.dense) and count < MOST_CANDIDATES
         for j in range(count):
@@ -180,7 +195,7 @@ def _weigh(points: Points, support: int, count: int, mix: Mixer) -> None:
     unit = mix.merit[0] if mix.merit[0] > 0 else 1.0
     for j in range(count):
         point = mix.candidate[j]
-        amount = mix.merit[j] = fit(points, point, mix.dense, 0.0)
+        amount = mix.merit[j] = fit(points, point, mix.dense, 0.0)[0]
         members, parts = belief_at(points.beliefs, point)
         for i in range(len(members)):
             tableau[j * height + mix.row[members[i]]] = amount * parts[i] / mix.dense[members[i]]

@@ -31,6 +31,7 @@ class LowerBound:
         self.plans = Plans.constant(self.blocks, np.ones_like(self.fan), 0.0)
         self.plans.values[:], self.plans.action[:] = values[self.blocks.members.column], action
         self.witnesses = as_matrix(self.blocks.members, len(self.fan), len(values))
+        self.recent = self.witnesses
         self.essential = sparse.vstack([self.witnesses, problem.starts], "csr")
         self.value = self._start_value(self.plans)
 
@@ -49,7 +50,9 @@ class LowerBound:
         copy_plans(old, np.arange(len(old.action)), old.first, plans, 0 * counts)
         slot = old.first[block + 1] + np.argsort(np.argsort(block, kind="stable"))
         self._back_up(ceiling, plans, beliefs, slot)
-        self._adopt(plans, sparse.vstack([beliefs, self.witnesses], "csr"))
+        recent = sparse.vstack([beliefs, self.recent], "csr")[: 1000 + 2 * len(old.action)]
+        self.recent = recent[: np.count_nonzero(recent.indptr[1:] <= MOST_ENTRIES // 10)]
+        self._adopt(plans, sparse.vstack([self.witnesses, beliefs], "csr"))
 
     def iterate(self, ceiling: Floats, gap: float) -> None:
         """Improve every plan at its witness, evaluate the controller, and keep what gains."""
@@ -116,8 +119,8 @@ class LowerBound:
         return plans
 
     def _adopt(self, plans: Plans, witnesses: Sparse) -> None:
-        """Keep the plans that are best on a whole block, at the start, or at a witness."""
-        beliefs = sparse.vstack([self.essential, witnesses], "csr")
+        """Keep the plans that are best on a whole block, at the start, at a witness or lately."""
+        beliefs = sparse.vstack([self.essential, witnesses, self.recent], "csr")
         best, value = np.zeros(beliefs.shape[0], np.int64), np.zeros(beliefs.shape[0])
         shared, scores = (plans, Csr.of(beliefs), best, value), self._scores(plans)
 

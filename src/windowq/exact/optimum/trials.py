@@ -1,7 +1,5 @@
 """The upper bound's search: walk to where the bounds differ, add points there, and back them up."""
 
-import numpy as np
-
 from windowq.core.arrays import Csr, Floats, Ints
 from windowq.core.model import Dynamics
 from windowq.exact.optimum.beliefs import (
@@ -93,7 +91,7 @@ def admit(
         for i in range(len(states)):
             dense[states[i]] = weights[i]
         point = points.newest[heaviest]
-        while point > 0 and fit(points, point, dense, alike) <= alike:
+        while point > 0 and fit(points, point, dense, alike)[0] <= alike:
             point = points.older[point]
         for state in states:
             dense[state] = 0.0
@@ -107,7 +105,7 @@ def admit(
                 points.beliefs.column[first + i] = states[i]
                 points.beliefs.weight[first + i] = weights[i]
             expectations(points.q, states, weights, points.q[point])
-            expectations(points.q, states, weights, points.flat[point])
+            points.top[point] = expectations(points.q, states, weights, points.flat[point])
             points.older[point], points.newest[heaviest] = points.newest[heaviest], point
         found[row] = point
     return size
@@ -156,7 +154,7 @@ def refine(
                 beliefs, before = out.beliefs, len(points.q)
                 rows = range(branch(dynamics, states, weights, action, out))
                 reward = expectation(dynamics.reward, action, states, weights)
-            old, end, value = np.int64(recipes.place[point, action]), room[0] + 1, reward
+            old, end, value = int(recipes.place[point, action]), room[0] + 1, reward
             hint = old + 1
             for row in rows:
                 hints = mix.point[:0]
@@ -176,9 +174,7 @@ def refine(
             else:
                 for a in range(actions):
                     q[a] = min(q[a], mix.q[a])
-        if point >= corners:
-            flat = points.flat[point]
-            points.saving[point] = flat[largest(flat)] - q[largest(q)]
+        points.top[point] = q[largest(q)]
 
 
 @inline

@@ -85,7 +85,7 @@ class UpperBound:
             # Where moves are certain, corners lead to corners, and other points cannot help them.
             certain = len(problem.model.dynamics.transition.weight) == self.ceiling.size
             self.resting = self.corners if certain and fall <= problem.tiny else 0
-        points.saving[inner] = points.flat[inner].max(axis=1) - points.q[inner].max(axis=1)
+        points.top[inner] = points.q[inner].max(axis=1)
 
     def _explore(self, plans: Plans, gap: float) -> tuple[Sparse, Ints]:
         problem = self.problem
