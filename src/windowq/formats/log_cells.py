@@ -2,7 +2,7 @@
 
 from windowq.formats.log_database import Column, LogTable
 
-NO_EPISODE = 0
+NO_EPISODE = 1 - 2**63
 NOT_A_FLAG = 2
 
 _ORDERED_TYPES = ("DECIMAL(38, 9)", "TIMESTAMPTZ", "TIME")
@@ -31,11 +31,11 @@ def flag(column: Column) -> str:
 
 
 def episode(column: Column) -> str:
-    """A hash that, like a label, ignores case, padding and a trailing `.0`; or NO_EPISODE."""
+    """An integer, or NO_EPISODE. Like a label, a name ignores case, padding and a trailing `.0`."""
+    if column.type in ("SMALLINT", "INTEGER", "UINTEGER", "BIGINT"):
+        return f"coalesce({column.sql}::BIGINT, {NO_EPISODE})"
     name = rf"regexp_replace(lower({column.text}), '[.,]0+$', '')"
-    if column.numeric and column.type not in ("FLOAT", "DOUBLE"):
-        name = column.sql
-    return f"CASE WHEN {name} IS NULL THEN {NO_EPISODE} ELSE hash({name}) | 1 END::UBIGINT"
+    return f"CASE WHEN {column.text} IS NULL THEN {NO_EPISODE} ELSE (hash({name}) >> 1)::BIGINT END"
 
 
 def clock(column: Column) -> str:

@@ -5,9 +5,10 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -42,8 +43,8 @@ def database(failure: str) -> Iterator[Database]:
         try:
             with duckdb.connect(config=settings) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                connection.execute("SET parquet_metadata_cache = true")
-                connection.execute("SET TimeZone = 'UTC'")
+                connection.execute("SET GLOBAL parquet_metadata_cache = true")
+                connection.execute("SET GLOBAL TimeZone = 'UTC'")
                 yield connection
         except duckdb.Error as error:
             raise WindowqError(f"{failure}: {_cause(error)}") from error
@@ -92,10 +93,15 @@ class Column:
 
 
 class LogTable:
-    """Rows with their columns, their number `row` in the file, and a `position` to page by."""
+    """Rows with their columns, their number `row` in the file, and a `position` to page by.
 
-    def __init__(self, connection: Database, log: Any, skip_rows: int | None = None) -> None:
-        self.connection = connection
+    Pages are fetched on `ahead`, which must finish before the connection closes.
+    """
+
+    def __init__(
+        self, connection: Database, ahead: Executor, log: Any, skip_rows: int | None
+    ) -> None:
+        self.connection, self._ahead = connection, ahead
         self._groups: list[int] = []
         self._header = 0  # the number of rows up to and including the header
         if not isinstance(log, Path):
@@ -139,11 +145,17 @@ class LogTable:
     def read(self, expressions: Sequence[str]) -> Iterator[list[Any]]:
         """Yield an array for each expression, a page at a time. None of them may be NULL."""
         selected = ", ".join(f"{sql} AS e{i}" for i, sql in enumerate(expressions))
-        for first, end in self.pages:
-            page = f"position >= {first} AND position < {end}"
-            query = self.connection.execute(f"SELECT {selected} FROM {self.rows} WHERE {page}")
-            arrays = list(query.fetchnumpy().values())
-            if len(arrays[0]):
+
+        def fetch(first: int, end: int) -> list[Any]:
+            query = (
+                f"SELECT {selected} FROM {self.rows} WHERE position BETWEEN {first} AND {end - 1}"
+            )
+            with self.connection.cursor() as cursor:
+                return list(cursor.execute(query).fetchnumpy().values())
+
+        fetches = (self._ahead.submit(fetch, *page) for page in self.pages)
+        for fetched, _ in pairwise(chain(fetches, [None])):  # so the next is always under way
+            if fetched and len((arrays := fetched.result())[0]):
                 yield arrays
 
     def select(self, selected: str, clauses: str = "") -> list[Any]:

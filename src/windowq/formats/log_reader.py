@@ -44,7 +44,7 @@ class Sensor(Protocol):
 
 OBSERVED = ("observation", "next_observation")
 ABSENT: dict[str, Any] = {
-    "episode": np.uint64(1),
+    "episode": np.int64(0),
     "terminated": np.int8(0),
     "truncated": np.int8(0),
     "next_observation": np.int32(EMPTY),
@@ -145,9 +145,9 @@ class LogReader:
             self.table.sort(order)
 
     def _interleaved(self, episode: str) -> bool:
-        runs, previous = 0, None
+        runs, rising, previous = 0, True, log_cells.NO_EPISODE
         for (names,) in self.table.read([episode]):
-            runs += np.count_nonzero(names[1:] != names[:-1]) + int(names[0] != previous)
-            previous = names[-1]
-        ((episodes,),) = self.table.select(f"count(DISTINCT {episode})")
-        return runs > episodes
+            before, previous = np.append(previous, names[:-1]), names[-1]
+            runs += int(np.count_nonzero(names != before))
+            rising &= bool((names >= before).all())
+        return not rising and runs > self.table.select(f"count(DISTINCT {episode})")[0][0]

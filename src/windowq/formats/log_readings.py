@@ -25,6 +25,9 @@ _SAMPLE_NUMBERS = 1_000_000  # about how many a quantiser is fitted to
 class Readings:
     """A `Sensor` with a quantiser that is fitted to the log. Cells are numbered as they occur."""
 
+    labels: Labels
+    _last: Floats  # the last reading of the page before
+
     def __init__(self, reader: LogReader, actions: Vocabulary, binning: Binning) -> None:
         self._reader, self._actions = reader, actions
         columns = reader.columns["observation"]

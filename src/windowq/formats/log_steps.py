@@ -64,9 +64,11 @@ class StepMaker:
         self.steps += len(action)
         self.unobserved_start |= bool((openings == START).any())
         self.largest_later = int(symbol.max(initial=self.largest_later))
-        inserted = (action, BEGIN), (symbol, openings), (reward, 0.0)
-        entries = (np.insert(part, places, value) for part, value in inserted)
-        return Block(*entries, lanes=1, steps=len(action))  # type: ignore[call-arg, misc]
+        return Block.of(
+            np.insert(action, places, BEGIN),
+            np.insert(symbol, places, openings),
+            np.insert(reward, places, 0.0),
+        )
 
     def _breaks(self, this: Rows, after: Rows) -> Bools:
         """Mark the rows whose next observation is not that of the next row."""
@@ -78,7 +80,7 @@ class StepMaker:
                 after.row,
                 "observation",
                 "is not the next observation of the episode's row before, so rows are missing or "
-                "out of order; see --order-by, or give --episode none to cut the log at such places",
+                "out of order; see --order-by, or give --episode none to cut the log there",
             )
             broken[:] = False
         return broken
@@ -115,7 +117,7 @@ class StepMaker:
 
 
 def _sliced(page: Rows, part: slice) -> Rows:
-    return Rows(*(array[part] for array in page))
+    return Rows._make(array[part] for array in page)
 
 
 def _joined(*pages: Rows) -> Rows:

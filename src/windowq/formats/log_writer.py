@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from windowq.core.errors import WindowqError
-from windowq.core.files import PathLike, check_writable, replacing
+from windowq.core.files import PathLike, replacing
 from windowq.core.labels import Label
 from windowq.formats.exports import as_text
 from windowq.formats.log_database import (
@@ -25,7 +25,7 @@ Columns = dict[str, tuple[str, Sequence[Label] | None]]
 
 
 class LogWriter:
-    """Make it first: it refuses a path that cannot be written."""
+    """Make it first: it refuses a format that it cannot write."""
 
     def __init__(self, path: PathLike) -> None:
         self._path = path
@@ -41,7 +41,6 @@ class LogWriter:
             raise WindowqError(
                 f"--out must end in .csv, .tsv or .parquet, and then perhaps .gz or .zst: {path}"
             )
-        check_writable(path)
 
     def write(self, pages: Iterable[Page], columns: Callable[[], Columns]) -> None:
         """Write rows that have an `episode`. Those of one episode come in order, but not together.

@@ -8,7 +8,7 @@ from windowq.core.memories import Tabulated
 from windowq.core.steps import ANY, END, Block
 from windowq.learning.counts import Counts
 from windowq.learning.job import Job
-from windowq.learning.significance import add_to_suffixes
+from windowq.learning.significance import add_to_suffixes, sums_by
 from windowq.learning.tree import grow, prune, sapling, string_keys
 
 _FEWEST_VISITS, _VISITS_PER_ACTION = 12, 4
@@ -21,19 +21,19 @@ def frequent_strings(job: Job, sample: list[Block], share: float) -> Automaton:
 
     `share` is the part of all the steps that the sample holds.
     """
-    actions, symbols = len(job.source.actions), np.arange(len(job.source.observations))
-    room = min(_MOST_CELLS // actions, job.max_rows - len(symbols))
+    actions, symbols = len(job.source.actions), _symbols(job, sample)
+    room = min(_MOST_CELLS // actions, job.max_rows - 1 - len(symbols))
     too_few = max(share * max(_FEWEST_VISITS, _VISITS_PER_ACTION * actions), 2) - 1
     tree, _ = grow(sapling(job.keeps_actions), 0 * symbols, 0 * symbols + ANY, symbols)
     depth = np.minimum(np.arange(tree.nodes), 1)
-    visits = np.zeros(tree.nodes)
+    visits: Floats = np.zeros(tree.nodes)
     for length in range(min(_LONGEST, job.limits.window + 1) if room > 0 else 0):
         counts = Counts(job.source, Tabulated(tree), job.max_rows)
         for block in sample:
             counts.consume(block)
         node, action, symbol, target = counts.tracker.table.edges
         weight = counts.sums[: len(node), 0] * (symbol != END)
-        visits = np.bincount(target, weight, tree.nodes)
+        visits = sums_by(target, weight, tree.nodes)
         add_to_suffixes(tree.fallback, visits.reshape(-1, 1))
         keys, often = _extensions(tree, depth, length, (node, action, symbol), weight)
         rivals = np.concatenate((visits[1:], often))
@@ -52,6 +52,15 @@ def frequent_strings(job: Job, sample: list[Block], share: float) -> Automaton:
     return prune(tree, is_symbol | (visits > too_few))[0]
 
 
+def _symbols(job: Job, sample: list[Block]) -> Ints:
+    """Return all the symbols, or the sample's commonest if there are very many."""
+    if len(job.source.observations) < min(job.max_rows, _MOST_CELLS):
+        return np.arange(len(job.source.observations))
+    seen = np.concatenate([block.symbol for block in sample])
+    symbols, visits = np.unique(seen[seen >= 0], return_counts=True)
+    return symbols[np.argsort(-visits, kind="stable")[: job.max_rows - 1]]
+
+
 def _extensions(
     tree: Automaton, depth: Ints, length: int, steps: tuple[Ints, Ints, Ints], weight: Floats
 ) -> tuple[Ints, Floats]:
@@ -66,7 +75,7 @@ def _extensions(
         on_the_way &= (depth[node] >= length) & (node != ROOT)
         node = tree.fallback[node]
     distinct, which = np.unique(np.concatenate([*keys, np.zeros(0, np.int64)]), return_inverse=True)
-    return distinct, np.bincount(which, np.concatenate([*weights, []]))
+    return distinct, sums_by(which, np.concatenate([*weights, []]))
 
 
 def _depths(tree: Automaton) -> Ints:

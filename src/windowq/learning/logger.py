@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from windowq.core.memories import Window
 from windowq.core.policy import Policy
 from windowq.learning.exploration import Plan
 from windowq.learning.job import Job
@@ -19,7 +20,9 @@ _WELL_TRIED = 30
 def logger_facts(job: Job, policy: Policy) -> dict[str, Any]:
     """Return the summary's lines on coverage, and on actions that depend on older history."""
     source, steps = job.source, min(job.watch.steps, _TESTED_STEPS)
-    counts = SplitCounts(source, policy.memory, job.max_rows)
+    window = policy.settings.get("window")
+    memory = Window(window, job.keeps_actions) if isinstance(window, int) else policy.memory
+    counts = SplitCounts(source, memory, job.max_rows)
     for block in Plan(source, Behaviour.uniform(len(source.actions)), steps, 0, 0).blocks():
         counts.consume(block)
     found = action_dependence(counts)

@@ -22,7 +22,7 @@ from windowq.kernels.mdp import NOWHERE, Estimate, Tally
 from windowq.learning import significance
 from windowq.learning.counts import Counts
 from windowq.learning.job import Job
-from windowq.learning.significance import INHERITED, TOTAL, VISITS
+from windowq.learning.significance import INHERITED, TOTAL, VISITS, sums_by
 from windowq.learning.tables import Table
 from windowq.learning.tree import prune
 
@@ -64,9 +64,9 @@ class Selection:
         self._job, self._tree, self._centre = job, memory.automaton, counts.centre
         self._shape = (memory.rows, len(job.source.actions))
         stepping, opening = tally.action >= 0, tally.action == BEGIN
-        self._steps = Tally(*(part[stepping] for part in tally))
+        self._steps = _only(tally, stepping)
         self._squares = grown(counts.squares, len(stepping))[: len(stepping)][stepping]
-        self._start = np.bincount(tally.target[opening], tally.weight[opening], memory.rows)
+        self._start = sums_by(tally.target[opening], tally.weight[opening], memory.rows)
 
         parent, action, _ = unpack(self._tree.key)
         self._symbols = np.append(True, (parent == ROOT) & (action == ANY))
@@ -102,12 +102,12 @@ class Selection:
         np.add.at(moments, row, self._own)
         visits = moments[:, :, VISITS]
         q = self._offset + moments[:, :, TOTAL] / np.maximum(visits, 1)
-        start = np.bincount(row, self._start, len(origin))
+        start = sums_by(row, self._start, len(origin))
         return Table(Tabulated(tree), q, visits, start, choice[origin])
 
     @property
     def _visited(self) -> Bools:
-        return self._moments[:, :, VISITS].any(axis=1)
+        return self._moments[:, :, VISITS].sum(axis=1) > 0
 
     def _grow(self, needed: Floats) -> bool:
         """Keep the strings whose returns differ, and say if there were any."""
@@ -165,7 +165,7 @@ class Selection:
         squares = self._squares + ahead * (2 * paid + ahead * steps.weight)
         cell, cells = steps.row * np.int64(self._shape[1]) + steps.action, np.prod(self._shape)
         sums = (steps.weight, paid + ahead * steps.weight, squares)
-        own = np.column_stack([np.bincount(cell, each, cells) for each in sums])
+        own = np.column_stack([sums_by(cell, each, cells) for each in sums])
         self._own = own.reshape(*self._shape, -1)
         self._moments = self._own.copy()
         significance.add_to_suffixes(self._tree.fallback, self._moments.reshape(len(values), -1))
@@ -207,11 +207,11 @@ def _merged(steps: Tally, owner: Ints, actions: int) -> Tally:
     table.reserve(len(which), MAX_NODES, len(owner))
     _number_steps(steps.row, steps.action, steps.target, owner, table.arrays, which)
     row, action, target, _ = table.edges
-    return Tally(row, action, target, *(np.bincount(which, part) for part in steps[3:]))
+    return Tally(row, action, target, *(sums_by(which, part) for part in steps[3:]))
 
 
 def _only(tally: Tally, wanted: Bools) -> Tally:
-    return Tally(*(part[wanted] for part in tally))
+    return Tally._make(part[wanted] for part in tally)
 
 
 @lean_kernel

@@ -18,6 +18,11 @@ INHERITED = -1  # in place of a node's own action
 _AVOIDED_SHARE, _AVOIDED_VISITS = 0.25, 30.0
 
 
+def sums_by(index: Ints, weights: Floats, length: int = 0) -> Floats:
+    """Return the total weight at each index."""
+    return np.bincount(index, weights, length).astype(np.float64, copy=False)
+
+
 @lean_kernel
 def add_to_suffixes(fallback: Any, sums: Floats) -> None:
     """Turn each node's own sums into those of all the strings that end in it."""

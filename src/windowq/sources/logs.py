@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,9 @@ def open_log(
         raise WindowqError(f"--skip-rows must be a whole number, not {skip_rows!r}")
     log = Path(log) if isinstance(log, str | os.PathLike) else log
     name = str(log) if isinstance(log, Path) else "the data frame"
-    with database(f"cannot read {name}") as connection:
+    with database(f"cannot read {name}") as connection, ThreadPoolExecutor(1) as ahead:
         try:
-            table = LogTable(connection, log, None if skip_rows is None else int(skip_rows))
+            table = LogTable(connection, ahead, log, None if skip_rows is None else int(skip_rows))
             layout = find_layout(table.columns, named)
             reader = LogReader(table, layout, decimal_comma)
             return Log(

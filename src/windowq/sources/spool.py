@@ -24,7 +24,8 @@ class Spool:
     def add(self, block: Block) -> None:
         """Append a block. All must be added before the first is replayed."""
         for first in range(0, len(block.action), _ENTRIES):
-            part = Block.of(*(array[first : first + _ENTRIES] for array in block[:3]), block.lanes)
+            action, symbol, reward = (array[first : first + _ENTRIES] for array in block[:3])
+            part = Block.of(action, symbol, reward, block.lanes)
             self._blocks.append((self._file.tell(), len(part.action), part.lanes, part.steps))
             for array in part[:3]:
                 self._file.write(array.data)

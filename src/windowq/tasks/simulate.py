@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from windowq.core.errors import WindowqError
-from windowq.core.files import PathLike
+from windowq.core.files import PathLike, check_writable
 from windowq.core.objective import choose_discount
 from windowq.core.policy import Policy
 from windowq.core.policy_file import load_policy
@@ -56,6 +56,7 @@ def simulate(
     The discount only sets a model's default `restart`.
     """
     writer = LogWriter(out)
+    check_writable(out, source, policy)
     steps, seed = options.whole(steps, "--steps"), options.whole(seed, "--seed", 0)
     if policy is not None:
         if explore is not None:
