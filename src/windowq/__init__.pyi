@@ -11,6 +11,12 @@ from .core.user_memory import Memory as Memory
 from .exact.aggregation import check_aggregation as check_aggregation
 from .exact.filter import bayes_filter as bayes_filter
 from .exact.filter import invariant_law as invariant_law
+from .exact.filter_loss import filter_loss as filter_loss
+from .exact.stability import alpha as alpha
+from .exact.stability import dobrushin as dobrushin
+from .exact.stability import dobrushin_filter_loss as dobrushin_filter_loss
+from .exact.stability import dobrushin_loss_bound as dobrushin_loss_bound
+from .exact.stability import loss_bound as loss_bound
 from .formats.model_files import write_model as write_model
 from .report.coverage import plot_coverage as plot_coverage
 from .report.graph_plot import plot_graph as plot_graph

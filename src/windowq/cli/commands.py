@@ -51,7 +51,7 @@ COMMANDS = [
         "bounds",
         "Bound a model's optimal value, and with --window the loss of that window.",
         "model",
-        "seconds window discount threads env_arg",
+        "seconds precision window discount threads env_arg",
     ),
     Command(
         "sweep",

@@ -44,6 +44,9 @@ GENERAL = _by_name(
     Option(
         "bound_seconds", "S", "Time for bounding a model's optimum. Default: 1; 0 skips it.", float
     ),
+    Option(
+        "precision", "GAP", "Stop at this gap; relative for values below 1. Default: 0.001.", float
+    ),
     Option("windows", "0..5", "The windows to compare."),
     Option("cells", "4,8,16", "Compare these numbers of cells in each dimension."),
     Option("seeds", "K", "Runs for each setting."),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from windowq.core.automaton import ROOT, Automaton
-from windowq.core.errors import LimitError, WindowqError
+from windowq.core.errors import WindowqError
 from windowq.core.files import PathLike, replacing
 from windowq.core.labels import Labels, plain
 from windowq.core.limits import Limits, check_alphabets
@@ -58,13 +58,11 @@ def load_policy(path: PathLike, limits: Limits | dict[str, float] | None = None)
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        allowed.check("file_bytes", unpacked, f"the unpacked size of {path}")
+        allowed.check("file_bytes", unpacked, "its unpacked size")
         with np.load(path, allow_pickle=False) as arrays:
             return _read(json.loads(arrays["header"].tobytes()), arrays)
-    except LimitError:
-        raise
     except WindowqError as error:
-        raise WindowqError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
     except Exception as error:  # zipfile, NumPy and json each fail in many ways of their own
         raise WindowqError(f"{path} is not a whole windowq policy file: {error}") from error
 

@@ -70,7 +70,7 @@ def sweep(
     >>> sweep("example:tiger", windows="0..4", exact=True, bound_seconds=0).recommended
     3
     """
-    ending = Ending(None, report, None, options.number(bound_seconds, "--bound-seconds"))
+    ending = Ending(source, None, report, None, options.number(bound_seconds, "--bound-seconds"))
     tolerance = None if tolerance is None else options.number(tolerance, "--tolerance")
     seed, allowed = options.whole(seed, "--seed", 0), Limits.of(limits)
     sizes, window = _choose_sizes(windows, cells, window, reading.get("bins"))

@@ -12,10 +12,10 @@ from windowq.core.arrays import Floats, Ints, grown
 from windowq.core.automaton import pack, unpack
 from windowq.core.memories import Tabulated
 from windowq.core.objective import sign_of
-from windowq.core.steps import BEGIN, Block
-from windowq.kernels.mdp import Estimate
+from windowq.core.steps import Block
+from windowq.kernels.mdp import Estimate, FiniteMdp
 from windowq.learning.adaptive import returns
-from windowq.learning.adaptive.returns import COLUMNS, TOTAL, TRACE, VISITS, WEIGHT, Q
+from windowq.learning.adaptive.returns import BIAS, COLUMNS, TRACE, VISITS, WEIGHT, Q
 from windowq.learning.counts import Counts
 from windowq.learning.job import Job
 from windowq.learning.tables import Table, greedy
@@ -23,11 +23,11 @@ from windowq.learning.tree import grow
 from windowq.sources.behaviour import Behaviour
 
 _OPTIMISTIC_EPSILON, _EPSILON = 0.1, 0.02
-_HOPE = 0.3  # imagined visits of each action that led to the best reward for ever
+_HOPE = 0.3  # imagined visits of each action that led to a great reward for ever
+_BEYOND = 0.05  # that reward lies this share of their span above those seen
 _LAMBDA = 0.9
 _FIRST_LEAD = 2.0  # of the counted MDP's best action, in logits
 _FIRMNESS, _DOUBTED_FIRMNESS = 0.8, 0.4  # the share of its logits that a new row inherits
-_RETURN_RECENCY = 6  # returns fade this much faster than counts: they belong to one policy
 
 
 class ActorCritic:
@@ -41,7 +41,8 @@ class ActorCritic:
         self.target = np.full((rows, actions), 1 / actions)  # the policy without its exploration
         self.values, self.noise = np.zeros(rows), np.zeros(rows)
         self.evidence: Floats | None = None  # if wanted: [edge, next action] count and total error
-        self._errors, self._best_reward = np.zeros(0), 0.0
+        self._errors = np.zeros(0)
+        self._rewards = 0.0, 0.0  # the least and the greatest so far
         self._behaviour = Behaviour(memory.automaton, self.target)
 
     def behaviour(self) -> Behaviour:
@@ -55,7 +56,10 @@ class ActorCritic:
     def consume(self, block: Block) -> None:
         path = self.counts.consume(block)
         if self.optimistic:
-            self._best_reward = float(block.reward.max(initial=self._best_reward))
+            self._rewards = (
+                float(block.reward.min(initial=self._rewards[0])),
+                float(block.reward.max(initial=self._rewards[1])),
+            )
             return
         rows, discount = self.counts.tracker.rows_of(path.node).view(np.uint32), self._job.discount
         self._errors = grown(self._errors, 2 * len(rows))
@@ -74,7 +78,7 @@ class ActorCritic:
         returns.ascend(self.cells, self.logits, self.noise)
         self._criticise(sharpness)
         self.counts.sums *= fading
-        self.cells[:, :, WEIGHT : TOTAL + 1] *= fading**_RETURN_RECENCY
+        self.cells[:, :, WEIGHT : BIAS + 1] *= fading
 
     def soften(self) -> None:
         """Leave optimism behind, leaning to the best tried actions of the counted MDP."""
@@ -85,8 +89,6 @@ class ActorCritic:
         self.values = np.nan_to_num(q[best])
         self.cells[:, :, Q] = np.where(np.isnan(q), self.values[:, np.newaxis], q)
         self.cells[:, :, VISITS] = table.visits
-        self.cells[:, :, WEIGHT] = table.visits > 0  # the first returns soon outweigh this
-        self.cells[:, :, TOTAL] = self.cells[:, :, WEIGHT] * self.cells[:, :, Q]
         self.logits[:] = -_FIRST_LEAD
         self.logits[best] = 0
         self._criticise()
@@ -113,28 +115,36 @@ class ActorCritic:
         self._behaviour = Behaviour(tree, self.target)
 
     def table(self) -> Table:
-        """Return the likeliest actions, with the mean returns that followed each action."""
-        weight, total, visits = (self.cells[:, :, column] for column in (WEIGHT, TOTAL, VISITS))
-        _, action, _, target = self.counts.tracker.table.edges
-        (opening,) = np.nonzero(action == BEGIN)
-        first_rows = self.memory.automaton.row[target[opening]]
-        start = np.bincount(first_rows, self.counts.sums[opening, 0], self.memory.rows)
-        q = total / np.where(weight > 0, weight, 1)
-        return Table(self.memory, q, visits.copy(), start.astype(float), greedy(self.logits))
+        """Return the likeliest actions, with their values if those were always taken.
+
+        The counted MDP gives the values, and the returns correct its bias in aliased rows.
+        """
+        estimate, choice = self._estimate(), greedy(self.logits)
+        tried, mdp = estimate.rows, estimate.mdp
+        chosen = np.arange(self.logits.shape[1]) == choice[tried, np.newaxis]
+        chosen |= np.isinf(mdp.reward[chosen])[:, np.newaxis]  # an untried choice has no value
+        following = replace(mdp, reward=np.where(chosen, mdp.reward, -np.inf))
+        counted = mdp.q(following.solve(tolerance=_tolerance(mdp), guess=self.values[tried]))
+        q = self.cells[:, :, Q].copy()
+        q[tried] = np.where(np.isinf(counted), q[tried], counted)
+        q += self.cells[:, :, BIAS] / (self.cells[:, :, WEIGHT] + 1)
+        return Table(self.memory, q, self.cells[:, :, VISITS].copy(), estimate.start, choice)
+
+    def _estimate(self) -> Estimate:
+        rows, actions = self.logits.shape
+        return Estimate.of(self.counts.tally()[1], rows, actions, self._job.discount)
 
     def _plan_optimistically(self) -> None:
         """Plan in the counted MDP, with a hope for each action that fades as it is tried."""
         discount, (rows, actions) = self._job.discount, self.logits.shape
-        estimate = Estimate.of(self.counts.tally()[1], rows, actions, discount)
-        tried, mdp, hope = (
-            estimate.rows,
-            replace(estimate.mdp, leaky=True),
-            self._best_reward / (1 - discount),
-        )
+        estimate = self._estimate()
+        tried, mdp = estimate.rows, replace(estimate.mdp, leaky=True)
+        least, greatest = self._rewards
+        hope = (greatest + _BEYOND * (greatest - least or 1)) / (1 - discount)
         known = estimate.visits[tried] / (estimate.visits[tried] + _HOPE)
         mdp.reward[:] = known * np.where(known > 0, mdp.reward, 0) + (1 - known) * hope
         mdp.transition.weight[:] *= np.repeat(known.ravel(), np.diff(mdp.transition.first))
-        tolerance = 1e-4 * float(np.abs(mdp.reward).max(initial=0))
+        tolerance = _tolerance(mdp)
         self.values[tried] = mdp.solve(tolerance=tolerance, guess=self.values[tried])
         q = np.full((rows, actions), hope)
         q[tried] = mdp.q(self.values[tried])
@@ -154,3 +164,7 @@ class ActorCritic:
             self.values,
             self.cells,
         )
+
+
+def _tolerance(mdp: FiniteMdp) -> float:
+    return 1e-4 * float(np.abs(mdp.reward[np.isfinite(mdp.reward)]).max(initial=0))

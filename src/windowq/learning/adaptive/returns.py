@@ -14,8 +14,8 @@ from windowq.kernels.edges import Edges, Path
 from windowq.kernels.jit import lean_kernel
 
 # What each (row, action) holds. An error is a return less the critic's Q. The three sums of
-# errors are those of the round under way; WEIGHT and TOTAL, of returns, fade from round to round.
-Q, TRACE, COUNT, ERROR, SQUARED_ERROR, WEIGHT, TOTAL, VISITS = range(COLUMNS := 8)
+# errors are those of the round under way. WEIGHT and BIAS are their count and sum, fading.
+Q, TRACE, COUNT, ERROR, SQUARED_ERROR, WEIGHT, BIAS, VISITS = range(COLUMNS := 8)
 
 _SPEED = 2.0
 _DAMPING = 15.0  # an action needs about this many visits in a round to move at half speed
@@ -94,7 +94,7 @@ def ascend(cells: Floats, logits: Floats, noise: Floats) -> None:
             best = max(best, logits[row, action])
             cell[VISITS] += cell[COUNT]
             cell[WEIGHT] += cell[COUNT]
-            cell[TOTAL] += cell[COUNT] * cell[Q] + cell[ERROR]
+            cell[BIAS] += cell[ERROR]
             cell[COUNT] = cell[ERROR] = cell[SQUARED_ERROR] = 0.0
         for action in range(actions):
             logits[row, action] = max(logits[row, action] - best, -_FLOOR)

@@ -26,7 +26,7 @@ _ROUNDS_PER_GROWTH = 4
 _GROWTH, _LEAST_GROWTH = 0.4, 10  # a share of the rows, and so many more
 _LAST_SHARPNESS = 4  # after growth the policy cools toward the table that will be kept
 _RECENCY = 3  # steps weigh as this power of the time at which they were taken
-_CONFIDENCE = 2  # standard errors by which an earlier policy must beat the latest
+_CONFIDENCE = 2.5  # standard errors by which the best of the earlier tables must beat the latest
 
 
 def adapt(job: Job, memory: Window | Tabulated | None) -> Table:
@@ -45,7 +45,10 @@ class _Run:
     def to_the_end(self) -> Table:
         watch, learner, rounds = self._watch, self._learner, 0
         while not rounds or (watch.fraction < _OPTIMISM_ENDS and not watch.over):
-            self._round(self._steps(_OPTIMISTIC_ROUND), grow=True)
+            # The first rounds are short: they only find out which observations there are.
+            self._round(
+                min(self._steps(_OPTIMISTIC_ROUND), _FEWEST_STEPS + 3 * watch.steps), grow=True
+            )
             rounds += 1
         learner.soften()
         tried_at, rounds = -math.inf, 0

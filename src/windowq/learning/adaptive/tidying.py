@@ -41,7 +41,9 @@ def tidied(table: Table, edges: tuple[Ints, ...], merge: bool) -> Table:
     while len(homeless := np.flatnonzero(home < 0)):
         home[homeless] = home[tree.fallback[homeless]]
     reached[origin] = True
-    reached[ROOT] = smaller.nodes == 1  # otherwise it is the fallback, and pools the others
+    reached[ROOT] = not table.visits[reached][
+        1:
+    ].any()  # otherwise it is the fallback, and pools the others
     moving = sparse.coo_array(
         (reached * 1.0, (home, np.arange(tree.nodes))), (len(origin), tree.nodes)
     ).tocsr()

@@ -1,0 +1,151 @@
+import inspect
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import windowq as wq
+from windowq.cli.app import build_app
+from windowq.cli.commands import COMMANDS
+from windowq.cli.options import LOGS, SYSTEMS
+
+TIGER = "example:tiger --window 2 --explore uniform --bound-seconds 0"
+PROGRAM = [sys.executable, "-m", "windowq"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda words: CliRunner().invoke(build_app(), words.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_every_option_is_a_keyword_of_its_task(command):
+    keywords = inspect.signature(getattr(wq, command.name)).parameters
+    assert {*command.options.split(), "limits"} - SYSTEMS.keys() - LOGS.keys() <= keywords.keys()
+
+
+def test_the_main_job_from_learning_to_export(run):
+    learned = json.loads(run(f"learn {TIGER} --steps 1e6 --out tiger.npz --json").stdout)
+    keys = "rows predicted value stderr optimum gap seconds steps steps_per_second"
+    assert learned.keys() >= set(keys.split())
+    assert (learned["rows"], learned["steps"], learned["stderr"]) == (115, 10**6, 0)
+    evaluated = json.loads(run("evaluate example:tiger tiger.npz --json").stdout)
+    assert evaluated["value"] == pytest.approx(learned["value"])
+    assert json.loads(run("info tiger.npz --json").stdout)["rows"] == 115
+    assert "115 rows" in run("export tiger.npz --out table.csv").stdout
+
+
+def test_the_summary_leads_with_the_true_value_and_lists_the_chosen_settings(run):
+    first, *rest = run(f"learn {TIGER} --steps 300").stdout.splitlines()
+    assert first.startswith("value")
+    assert "-606.667 at random" in first
+    assert "thinly visited" in "".join(rest)
+    assert "method counts, discount 0.95, restart 0.05, seed 0" in rest[-1]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("learn missing.pomdp", "missing.pomdp: no such file"),
+        ("learn example:tigger", "no example 'tigger'"),
+        ("learn example:tiger --env-arg stripes=3", "takes accuracy"),
+        ("learn example:tiger --window -1", "--window"),
+        ("learn example:tiger --window 5000", "--limit window=5000"),
+        ("learn example:tiger --steps lots", "--steps"),
+        ("learn example:tiger --steps 2.5", "whole number"),
+        ("learn example:tiger --explore 0.5,0.5", "2 probabilities, not 3"),
+        ("learn example:tiger --explore 0.5,0.5,0.5", "sums to 1.5"),
+        ("learn example:tiger --explore adaptive --method counts", "fixed --explore"),
+        ("learn example:tiger --rate 0", "converges"),
+        ("learn example:tiger --restart 2", "--restart"),
+        ("learn example:tiger --discount 1", "below 1"),
+        ("learn example:tiger --bins 4", "--bins is not an option for a model"),
+        ("learn example:tiger --out nowhere/policy.npz", "does not exist"),
+        ("learn example:tiger --limit speed=3", "no limit is called 'speed'"),
+        ("solve gym:FrozenLake-v1", "needs a model"),
+        ("evaluate example:tiger missing.npz", "no such policy"),
+        ("export missing.npz --out table.xlsx", ".csv or .json"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_message(run, words, cause):
+    result = run(words)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_an_output_never_replaces_the_input(run, tmp_path):
+    wq.write_model(wq.load("example:tiger"), "tiger.pomdp")
+    before = (tmp_path / "tiger.pomdp").read_bytes()
+    for words in (
+        "learn tiger.pomdp --out ./tiger.pomdp",
+        "solve tiger.pomdp --report tiger.pomdp",
+    ):
+        assert "would overwrite" in run(words).stderr
+    assert (tmp_path / "tiger.pomdp").read_bytes() == before
+
+
+def test_help_loads_nothing_heavy():
+    shown = subprocess.run(
+        [sys.executable, "-X", "importtime", *PROGRAM[1:], "learn", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    assert "--window" in shown.stdout
+    assert "numpy" not in shown.stderr
+
+
+def test_a_seed_gives_one_table_in_any_process_and_spares_the_global_generator(tmp_path):
+    for hashing in "12":
+        words = f"learn {TIGER} --steps 1e4 --out {hashing}.npz".split()
+        subprocess.run(
+            [*PROGRAM, *words],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONHASHSEED": hashing},
+            check=True,
+            capture_output=True,
+        )
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    here = wq.learn("example:tiger", window=2, explore="uniform", steps=1e4, bound_seconds=0).policy
+    np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+    for hashing in "12":
+        np.testing.assert_array_equal(
+            wq.load_policy(tmp_path / f"{hashing}.npz").q_values, here.q_values
+        )
+
+
+@pytest.mark.parametrize(
+    "options", ["--window 2 --explore uniform", "--method q-learning --window 2", ""]
+)
+def test_ctrl_c_saves_the_policy_so_far_and_exits_with_130(tmp_path, options):
+    script = """
+import signal, windowq.cli.app, windowq.learning.watch as watch
+signal.signal(signal.SIGINT, signal.default_int_handler)
+add_steps = watch.Watch.add_steps
+def announcing(self, steps):
+    if self.steps <= 1e6 < self.steps + steps:
+        print("under way", flush=True)
+    add_steps(self, steps)
+watch.Watch.add_steps = announcing
+windowq.cli.app.main()
+"""
+    words = f"learn example:tiger {options} --steps 1e13 --out so-far.npz".split()
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *words],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        assert any("under way" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "saved in so-far.npz" in process.stderr.read()
+        assert process.stdout.read().startswith("value")
+    assert process.returncode == 130
+    assert wq.load_policy(tmp_path / "so-far.npz").rows > 0
