@@ -12,8 +12,11 @@ from windowq.kernels.jit import lean_kernel
 _UNKNOWN = -1
 
 
-def owners(automaton: Automaton, actions: int) -> Ints:
-    """Return [node, action]: the node itself or its first fallback with an edge for the action."""
+def owners(automaton: Automaton, actions: int, apart: Ints | None = None) -> Ints:
+    """Return [node, action]: the node itself or its first fallback with an edge for the action.
+
+    The root, and any nodes that are kept `apart`, own all their actions.
+    """
     node, action, _, _ = automaton.edges
     owner = np.full((automaton.nodes, actions), _UNKNOWN, np.int32)
     if automaton.keeps_actions:
@@ -21,6 +24,8 @@ def owners(automaton: Automaton, actions: int) -> Ints:
     else:
         owner[node] = node[:, np.newaxis]
     owner[ROOT] = ROOT
+    if apart is not None:
+        owner[apart] = apart[:, np.newaxis]
     _inherit(automaton.fallback, owner)
     return owner
 

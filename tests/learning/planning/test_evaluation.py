@@ -7,8 +7,9 @@ from windowq.core.automaton import advance
 from windowq.core.limits import DEFAULT_LIMITS
 from windowq.core.model import Model
 from windowq.core.steps import ANY, BEGIN, START
+from windowq.learning.planning.controller import Controller
 from windowq.learning.planning.effort import Effort
-from windowq.learning.planning.evaluation import Controller
+from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.planning.fixed_point import Precision, fixed_point
 from windowq.learning.planning.forks import Forks
 from windowq.learning.planning.frozen import settled
@@ -79,7 +80,7 @@ def test_forks_give_the_values_and_visits_of_the_dense_chain(make, seed, keeps_a
     model = make(seed)
     controller = random_controller(model, seed, keeps_actions)
     occupancy, q = dense_solution(model, controller.automaton, controller.choice)
-    found = settled(controller.afresh())
+    found = settled(Evaluated.of(controller))
     assert found.value == pytest.approx(np.sum(occupancy * model.gain.T[controller.choice]), 1e-10)
     assert found.mass == pytest.approx(occupancy.sum(axis=1), abs=1e-8)
     assert found.worth == pytest.approx(np.einsum("ns,nsa->na", occupancy, q), abs=1e-7)
@@ -89,7 +90,7 @@ def test_forks_give_the_values_and_visits_of_the_dense_chain(make, seed, keeps_a
 @pytest.mark.parametrize("seed", range(6))
 def test_safeguarded_steps_raise_the_true_value(seed):
     model = random_model(seed, states=5, actions=3, observations=3, discount=0.95)
-    current = settled(random_controller(model, seed).afresh())
+    current = settled(Evaluated.of(random_controller(model, seed)))
     doubt, values = np.zeros(current.nodes), []
     for _ in range(6):
         controller = current.controller

@@ -19,7 +19,7 @@ from windowq.learning.planning.layout import EVERYWHERE, Layout
 
 OPENING = 0  # the fork of the root and the action `begin`
 
-_COPIES = 10  # of each fork's vector, while it is being solved
+_COPIES = 10  # of each live fork's vector, while it is being solved
 
 
 class Stretches(NamedTuple):
@@ -31,8 +31,7 @@ class Stretches(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, layout: Layout, span: Ints) -> "Stretches":
-        low, high = layout.low[span], layout.high[span]
+    def of(cls, low: Ints, high: Ints) -> "Stretches":
         end = np.cumsum(high - low)
         return cls(low, high, end - high, int(end[-1]))
 
@@ -61,8 +60,11 @@ class Forks(NamedTuple):
         entered = layout.span_of[symbol - START]
         span[reached] = entered
         span[reached[span[reached] != entered]] = span[ROOT] = EVERYWHERE
+        low, high = layout.low[span], layout.high[span]
 
-        owner = owners(automaton, layout.begin)
+        # A node with a narrow span is cheaper on its own than as a part of the root.
+        apart = (automaton.fallback == ROOT) & (2 * (high - low) < len(layout.start))
+        owner = owners(automaton, layout.begin, np.flatnonzero(apart))
         own = owner == np.arange(automaton.nodes)[:, np.newaxis]
         of_node = np.take_along_axis(np.cumsum(own).reshape(own.shape), owner, axis=0)
         node, action = np.nonzero(own)
@@ -71,8 +73,9 @@ class Forks(NamedTuple):
         line = action * len(layout.low) + span[node]
         outcome = layout.outcomes.first[line]
         first = np.append(0, np.cumsum(layout.outcomes.first[line + 1] - outcome))
-        by_fork, by_node = Stretches.of(layout, span[node]), Stretches.of(layout, span)
-        size = _COPIES * by_fork.size + by_node.size + int(first[-1])
+        by_fork, by_node = Stretches.of(low[node], high[node]), Stretches.of(low, high)
+        live = min(by_fork.size, by_node.size)
+        size = 2 * (by_fork.size + by_node.size) + _COPIES * live + int(first[-1])
         limits.check("entries", size, "the values of each memory and hidden state")
         target = np.empty(first[-1], np.uint32)
         forks = cls(of_node, node, action, outcome, first, target, by_fork, by_node)

@@ -25,7 +25,7 @@ def settled(policy: Evaluated) -> Evaluated:
     """Evaluate to full precision, with an occupancy above 0 exactly where the policy can be."""
     controller = policy.controller
     occupancy = controller.occupancy(policy.occupancy, _VISITS)
-    exact = controller.evaluated(occupancy, policy.q.copy(), _VALUES)
+    exact = policy.succeeded_by(controller, occupancy, np.arange(policy.nodes), _VALUES)
     reached = controller.reached()
     return replace(exact, occupancy=np.where(reached > 0, exact.occupancy + _TRACE * reached, 0))
 

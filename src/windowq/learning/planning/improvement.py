@@ -12,7 +12,8 @@ import numpy as np
 from windowq.core.arrays import Bools, Floats, Ints
 from windowq.core.automaton import unpack
 from windowq.kernels.jit import lean_kernel
-from windowq.learning.planning.evaluation import Controller, Evaluated
+from windowq.learning.planning.controller import Controller
+from windowq.learning.planning.evaluation import Evaluated
 
 _TRIES = 2
 _DOUBT, _FADING = 2, 0.8  # a refused gain must look this much larger, which fades each round
@@ -45,7 +46,7 @@ def attempt(
             gains = np.bincount(rows, gains)
             spoils, lost = gains[rows] < 0, -gains[gains < 0].sum()
         if total >= (0 if tried == _TRIES else lost):
-            found = proposed.evaluated(occupancy, current.values_for(forks, origin))
+            found = current.succeeded_by(proposed, occupancy, origin)
             return found, proposed.choice != wanted
         proposed = replace(proposed, choice=np.where(spoils, before, proposed.choice))
         guess = occupancy.by_node if total > 0 else guess

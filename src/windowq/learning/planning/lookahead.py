@@ -47,7 +47,7 @@ class Lookahead:
             layout=controller.layout,
             tree=controller.automaton,
             forks=controller.forks,
-            place=controller.place,
+            place=controller.forks.by_fork.base[controller.taken],
             q=current.q,
             worth=current.worth,
             ceiling=self.ceiling,

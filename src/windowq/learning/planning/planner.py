@@ -15,8 +15,9 @@ from windowq.exact.optimum.search import Optimum, bound_optimum
 from windowq.exact.value import observed_q
 from windowq.learning.job import Job
 from windowq.learning.planning.climb import Climb
+from windowq.learning.planning.controller import Controller
 from windowq.learning.planning.effort import Effort, SpentError
-from windowq.learning.planning.evaluation import Controller, Evaluated
+from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.planning.forks import Forks
 from windowq.learning.planning.frozen import settled, table_of
 from windowq.learning.planning.growth import Growth
@@ -33,7 +34,7 @@ _TRIMMING_SHARE = 0.15  # of the work, on top of it
 
 # Each climb's first rounds are relieved with the chance 1 - β^k, for this k.
 _RELIEFS = (2.5, 0.0, 8.0)
-_RELIEVED_ROUNDS, _RELIEVED_SHARE = 6, 0.4
+_RELIEVED_ROUNDS, _RELIEVED_SHARE = 12, 0.4
 _NEAR = 3  # tolerances from the teacher's upper bound, within which no more climbs are needed
 
 
@@ -63,7 +64,7 @@ def plan(job: Job, model: Model, memory: Window | Tabulated | None, rounds: int 
     else:
         (memory, choice), teacher = limit_policy(job, model, memory), None
     forks = Forks.of(layout, memory.automaton, job.limits)
-    start = Controller(layout, memory.automaton, forks, choice, effort).afresh()
+    start = Evaluated.of(Controller(layout, memory.automaton, forks, choice, effort))
 
     run = _Run(job, start, seen_q.max(axis=1)[layout.order], teacher)
     converged, began, effort.stoppable = False, job.watch.elapsed, True
