@@ -65,7 +65,8 @@ def false_refutations() -> Iterator[Figure]:
         "the key domain": lambda _: key_domain.make(),
         "history-based QDPs": lambda seed: random_qdp.make(seed % 10),
         "finite QDPs": qdp,
-        "QDPs without residual variance": partial(qdp, foregone=True),
+        "QDPs without residual variance": partial(qdp, foregone=2),
+        "QDPs with residual variance in one action only": partial(qdp, foregone=1),
         "QDPs with tied actions": partial(qdp, tied=True, discount=0.99),
         "a QDP with a skewed bet": gamble,
     }

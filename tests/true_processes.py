@@ -30,19 +30,20 @@ def qdp(
     copies: int = 3,
     concentration: float = 0.3,
     discount: float = 0.9,
-    foregone: bool = False,
+    foregone: int = 0,
     tied: bool = False,
 ) -> Model:
     """Hidden copies of each class move differently, and their rewards make up for it.
 
-    If the next class is `foregone`, the copy fixes it, so true residuals have no variance.
+    Under the first `foregone` actions the copy fixes the next class, so true residuals have no
+    variance. Beside an action that has some, only errors of the fitted table are left in them.
     """
     random, states = np.random.default_rng(seed), classes * copies
     member = np.repeat(np.eye(classes), copies, axis=0)
     moves = random.dirichlet(np.full(states, concentration), (2, states))
-    if foregone:
-        moves = (moves + 1e-3) * member.T[random.integers(classes, size=(2, states))]
-        moves /= moves.sum(axis=2, keepdims=True)
+    for law in moves[:foregone]:
+        law[:] = (law + 1e-3) * member.T[random.integers(classes, size=states)]
+        law /= law.sum(axis=1, keepdims=True)
     q = random.normal(size=(classes, 1 if tied else 2)) * np.ones(2)
     reward = member @ q - discount * (moves @ member @ q.max(axis=1)).T
     return Model(moves, member, reward, discount, start_observation=member)

@@ -44,7 +44,7 @@ def test_the_three_kinds_of_memory_are_told_apart(source, options, verdict, step
         (partial(mdp, states=20, concentration=0.03), "markov_p"),
         (partial(mdp, stay=0.97), "markov_p"),
         (lottery, "markov_p"),
-        (partial(qdp, foregone=True), "q_uniform_p"),
+        (partial(qdp, foregone=2), "q_uniform_p"),
         (partial(qdp, tied=True, discount=0.99), "q_uniform_p"),
         (gamble, "q_uniform_p"),
     ],
@@ -55,6 +55,11 @@ def test_true_hypotheses_are_rarely_refuted(make, hypothesis):
         wq.check(make(seed), window=0, steps=1e4, seed=seed, **ways[seed % 2]) for seed in range(20)
     ]
     assert sum(getattr(each, hypothesis) <= 0.05 for each in results) <= 1
+
+
+def test_errors_of_the_fitted_table_do_not_refute_a_qdp():
+    results = [wq.check(qdp(seed, foregone=1), window=0, steps=3e5) for seed in range(8)]
+    assert {each.verdict for each in results} == {"q-uniform"}
 
 
 @pytest.mark.parametrize("steps", [1, 10, 300])
