@@ -95,7 +95,10 @@ def faulty_step(state, action, rng):
     return (fault, count), observation, np.nan if fails and fault == NAN_REWARD else 1.0, False
 
 
-JITTED_FAULTS = numba.njit(lambda rng: ((rng.integers(0, 4), 0), np.zeros(1))), numba.njit(faulty_step)
+JITTED_FAULTS = (
+    numba.njit(lambda rng: ((rng.integers(0, 4), 0), np.zeros(1))),
+    numba.njit(faulty_step),
+)
 
 
 @pytest.mark.parametrize("jitted", [False, True])
@@ -123,6 +126,12 @@ def test_an_index_out_of_range_is_refused(form):
     )
     with pytest.raises(wq.SourceError, match=r"at step 10, .* observation 9"):
         wq.learn(system, steps=100, **FIXED)
+
+
+def test_a_jitted_step_that_returns_too_little_is_explained():
+    reset, step = numba.njit(lambda rng: (0, 0)), numba.njit(lambda state, action, rng: (0, 0, 1))
+    with pytest.raises(wq.SourceError, match="at step 1, simulator: step must return"):
+        wq.learn(wq.Simulator(reset, step, 1, 1), **FIXED)
 
 
 def test_ctrl_c_in_the_users_code_keeps_the_steps():

@@ -85,7 +85,7 @@ class Binning:
 
     def _known_ranges(self, dimensions: int, total: int, declared: Any) -> tuple[Floats, list[str]]:
         """An end that is neither given nor declared is NaN."""
-        ranges, given = np.full((2, total, 2), np.nan)
+        ranges, given = np.full((total, 2), np.nan), np.full((total, 2), np.nan)
         if declared is not None:
             ranges[:dimensions] = for_each(_pairs(declared, "bounds"), dimensions, "bounds")
         if self.range is not None:
@@ -151,6 +151,7 @@ def with_differences(readings: Floats, first: Bools) -> Floats:
 
 def _pairs(given: Any, option: str) -> list[Any]:
     """Read (low, high) pairs. An end that is left out, or is no bound at all, becomes NaN."""
+    rows: list[Any]
     try:
         if isinstance(given, str):
             rows = [[end.strip() or "nan" for end in pair.split(":")] for pair in given.split(",")]

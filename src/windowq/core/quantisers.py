@@ -18,7 +18,7 @@ from windowq.core.errors import WindowqError
 
 _FAR = 1e6  # in spans of the points
 _DISTANCES_AT_ONCE = 1 << 20
-_RADIUS_PROBES = 4096
+_PROBES, _PROBING_WORK = (16, 4096), 10**8
 
 
 class Grid:
@@ -140,7 +140,8 @@ class Nearest:
     @cached_property
     def radius(self) -> float:
         """The covering radius, estimated from below by probing the range and its faces."""
-        unit = np.random.default_rng(0).uniform(-0.1, 1.1, (_RADIUS_PROBES, len(self.low)))
+        count = np.clip(_PROBING_WORK // self.points.size, *_PROBES)
+        unit = np.random.default_rng(0).uniform(-0.1, 1.1, (count, len(self.low)))
         probes = self.low + unit.clip(0, 1) * (self.high - self.low)
         return float(np.linalg.norm(probes - self.points[self.cells(probes)], axis=1).max())
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.core.errors import TypingError
 
 from windowq.core.arrays import Floats, Ints
 from windowq.core.automaton import ROOT, Automaton
@@ -19,7 +20,8 @@ from windowq.kernels.cells import UNUSABLE, cell_of
 from windowq.kernels.draws import counter_from, random_bits
 from windowq.kernels.users_values import borrowed, store
 from windowq.sources.behaviour import Actor, Behaviour, choose, observe
-from windowq.sources.systems import System, bad_reward, generators
+from windowq.sources.python_stream import PythonSystem
+from windowq.sources.systems import bad_reward, generators
 
 _BLOCK = 1 << 15
 _NODE, _STEPS_LEFT, _FRESH, _ENTRIES, _READINGS, _FAULT = range(6)  # fresh: nothing read yet
@@ -51,7 +53,7 @@ class CompiledStream:
 
     def __init__(
         self,
-        source: System,
+        source: PythonSystem,
         simulator: Simulator,
         seed: np.random.SeedSequence,
         restart: float,
@@ -107,7 +109,13 @@ class CompiledStream:
         reset, step = self._simulator.reset, self._simulator.step
         (state,) = self._state or reset(self._rng)[:1]  # the first only shows the state's type
         setting, buffers = self._setting, self._buffers
-        self._state = (_fill(reset, step, self._rng, state, actor, setting, buffers, steps),)
+        try:
+            self._state = (_fill(reset, step, self._rng, state, actor, setting, buffers, steps),)
+        except TypingError:
+            plain = self._source.lane(self._rng)  # a step outside the loop may name the cause
+            plain.reset()
+            plain.step(0)
+            raise
         entry, row, fault = buffers.lane[_ENTRIES:]
         if fault == _BAD_REWARD:
             raise bad_reward(setting.sign * float(buffers.reward[entry]))
@@ -149,7 +157,7 @@ def _fill(
             rewards[entry], lane[_FRESH] = 0.0, True
             left = np.int64(min(1 - np.log((bits + 0.5) * 2.0**-32) * mean_wait, horizon))
         else:
-            action = np.int64(choose(lent_actor, node, bits))
+            action = int(np.int64(choose(lent_actor, node, bits)))
             state, observation, reward, terminated = step(state, action, lent_rng)
             symbol, reads, size = END, not terminated, store(observation, readings, row)
             rewards[entry] = sign * reward

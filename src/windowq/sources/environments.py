@@ -54,7 +54,7 @@ def open_environment(
         raise WindowqError(f"a {type(environment).__name__} is not a Gymnasium environment")
     try:
         binning = Binning(bins, range, quantiser, differences)
-        _read_spaces(source, *source.spaces, codec, binning, action_bins, seed)
+        _read_spaces(source, source.spaces, codec, binning, action_bins, seed)
     except BaseException:
         source.close()
         raise
@@ -63,14 +63,14 @@ def open_environment(
 
 def _read_spaces(
     source: System,
-    observation_space: Any,
-    action_space: Any,
+    spaces: tuple[Any, Any],
     saved: Codec | None,
     binning: Binning,
     action_bins: Any,
     seed: int,
 ) -> None:
     """Give a source its labels and its codec."""
+    observation_space, action_space = spaces
     action, values = action_values(action_space, action_bins if saved is None else None)
     if saved is not None and saved.action is not None:
         if _sizes(saved.action) != _sizes(action):

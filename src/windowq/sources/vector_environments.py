@@ -59,7 +59,8 @@ class VectorSource(System):
             return self._action_table[action]
         assert self.codec is not None
         space, raw = self.spaces[1], [self.codec.raw_action(self.actions[each]) for each in action]
-        return concatenate(space, raw, create_empty_array(space, self.lanes))
+        empty: Any = create_empty_array(space, self.lanes)
+        return concatenate(space, raw, empty)
 
     @cached_property
     def _action_table(self) -> Any:
