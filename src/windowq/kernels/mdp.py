@@ -86,10 +86,12 @@ class Estimate:
     start: Floats  # [row]
 
     @classmethod
-    def of(cls, tally: Tally, rows: int, actions: int, discount: float) -> "Estimate":
-        """A step into a row with no tried action earns the mean reward for ever after.
+    def of(
+        cls, tally: Tally, rows: int, actions: int, discount: float, untried: Floats | None = None
+    ) -> "Estimate":
+        """A row with no tried action has its value in `untried`, or else the mean reward for ever.
 
-        Any other value there would make the policy depend on a constant added to the rewards.
+        Any constant there would make the policy depend on a constant added to the rewards.
         """
         tally = Tally._make(map(np.ascontiguousarray, tally, [np.int32] * 3 + [np.float64] * 2))
         visits, totals, start = np.zeros((rows, actions)), np.zeros((rows, actions)), np.zeros(rows)
@@ -97,11 +99,12 @@ class Estimate:
         (tried,) = np.nonzero(visits.any(axis=1))
         state = np.full(rows + 1, NOWHERE, np.int32)  # the extra one is the state of NOWHERE
         state[tried] = np.arange(len(tried))
-        unknown = discount / (1 - discount) * totals.sum() / (visits.sum() or 1)
+        if untried is None:
+            untried = np.full(rows, totals.sum() / (visits.sum() or 1) / (1 - discount))
         size = len(tally.row)
         first = np.zeros(len(tried) * actions + 2, np.uint32)
         matrix = Csr(first, np.empty(size, np.uint32), np.empty(size))
-        leaky = _arrange(tally, visits, totals, state, unknown, matrix)
+        leaky = _arrange(tally, visits, totals, state, discount * untried, matrix)
         reward = np.full((len(tried), actions), -np.inf)
         np.divide(totals[tried], visits[tried], out=reward, where=visits[tried] > 0)
         transition = Csr(first[:-1], matrix.column[: first[-1]], matrix.weight[: first[-1]])
@@ -128,7 +131,7 @@ def _add_up(tally: Tally, visits: Floats, totals: Floats, start: Floats) -> None
 
 @lean_kernel
 def _arrange(
-    tally: Tally, visits: Floats, totals: Floats, state: Ints, unknown: float, matrix: Csr
+    tally: Tally, visits: Floats, totals: Floats, state: Ints, beyond: Floats, matrix: Csr
 ) -> bool:
     """Counting-sort the steps into `matrix`, and say if any leaves the states."""
     actions, leaky = visits.shape[1], False
@@ -141,7 +144,7 @@ def _arrange(
             if state[target] == NOWHERE:
                 leaky = True
                 if placing and target != NOWHERE:
-                    totals[row, action] += tally.weight[step] * unknown
+                    totals[row, action] += tally.weight[step] * beyond[target]
             elif placing:
                 entry = matrix.first[line + 1]
                 matrix.first[line + 1] += 1

@@ -119,7 +119,7 @@ class ActorCritic:
 
         The counted MDP gives the values, and the returns correct its bias in aliased rows.
         """
-        estimate, choice = self._estimate(), greedy(self.logits)
+        estimate, choice = self._estimate(self.values), greedy(self.logits)
         tried, mdp = estimate.rows, estimate.mdp
         chosen = np.arange(self.logits.shape[1]) == choice[tried, np.newaxis]
         chosen |= np.isinf(mdp.reward[chosen])[:, np.newaxis]  # an untried choice has no value
@@ -130,17 +130,17 @@ class ActorCritic:
         q += self.cells[:, :, BIAS] / (self.cells[:, :, WEIGHT] + 1)
         return Table(self.memory, q, self.cells[:, :, VISITS].copy(), estimate.start, choice)
 
-    def _estimate(self) -> Estimate:
+    def _estimate(self, untried: Floats) -> Estimate:
         rows, actions = self.logits.shape
-        return Estimate.of(self.counts.tally()[1], rows, actions, self._job.discount)
+        return Estimate.of(self.counts.tally()[1], rows, actions, self._job.discount, untried)
 
     def _plan_optimistically(self) -> None:
         """Plan in the counted MDP, with a hope for each action that fades as it is tried."""
         discount, (rows, actions) = self._job.discount, self.logits.shape
-        estimate = self._estimate()
-        tried, mdp = estimate.rows, replace(estimate.mdp, leaky=True)
         least, greatest = self._rewards
         hope = (greatest + _BEYOND * (greatest - least or 1)) / (1 - discount)
+        estimate = self._estimate(np.full(rows, hope))
+        tried, mdp = estimate.rows, replace(estimate.mdp, leaky=True)
         known = estimate.visits[tried] / (estimate.visits[tried] + _HOPE)
         mdp.reward[:] = known * np.where(known > 0, mdp.reward, 0) + (1 - known) * hope
         mdp.transition.weight[:] *= np.repeat(known.ravel(), np.diff(mdp.transition.first))

@@ -12,6 +12,7 @@ from windowq.core.limits import check_rows
 from windowq.core.memories import Tabulated, Window
 from windowq.learning.adaptive.actor_critic import ActorCritic
 from windowq.learning.adaptive.growth import missing_windows, promising
+from windowq.learning.adaptive.returns import WEIGHT
 from windowq.learning.adaptive.sampler import Sampler
 from windowq.learning.adaptive.tidying import tidied
 from windowq.learning.job import Job
@@ -111,7 +112,8 @@ class _Run:
         if isinstance(self._memory, Tabulated):
             table.visits[ROOT] = 0
             return table
-        return tidied(table, self._learner.counts.tracker.table.edges, merge=self._memory is None)
+        edges, recent = self._learner.counts.tracker.table.edges, self._learner.cells[:, :, WEIGHT]
+        return tidied(table, recent, edges, merge=self._memory is None)
 
     def _better_of(self, latest: Table, steps: int) -> Table:
         """Try the latest table. Return it, unless the best so far is clearly better."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from windowq.core.arrays import Bools, Ints
+from windowq.core.arrays import Bools, Floats, Ints
 from windowq.core.automaton import ROOT, unpack
 from windowq.core.memories import Tabulated
 from windowq.core.steps import ANY, BEGIN
@@ -12,7 +12,7 @@ from windowq.learning.tables import Table
 from windowq.learning.tree import prune
 
 
-def tidied(table: Table, edges: tuple[Ints, ...], merge: bool) -> Table:
+def tidied(table: Table, recent: Floats, edges: tuple[Ints, ...], merge: bool) -> Table:
     """Drop the rows that the policy cannot reach along `edges`, the steps that were seen.
 
     With `merge`, also drop the branches that only repeat their suffix's action. A row for each
@@ -35,7 +35,7 @@ def tidied(table: Table, edges: tuple[Ints, ...], merge: bool) -> Table:
     parent, opening, _ = unpack(tree.key)
     smaller, origin = prune(tree, needed | np.append(False, (parent == ROOT) & (opening == ANY)))
 
-    # A merged row's returns go to the suffix that now takes its histories.
+    # A merged row's returns go to the suffix that now takes its histories, by `recent` visits.
     home = np.full(tree.nodes, -1)
     home[origin] = np.arange(len(origin))
     while len(homeless := np.flatnonzero(home < 0)):
@@ -47,8 +47,9 @@ def tidied(table: Table, edges: tuple[Ints, ...], merge: bool) -> Table:
     moving = sparse.coo_array(
         (reached * 1.0, (home, np.arange(tree.nodes))), (len(origin), tree.nodes)
     ).tocsr()
-    visits = moving @ table.visits
-    q = moving @ (table.visits * table.q) / np.where(visits > 0, visits, 1)
+    weights = recent + 1e-9 * table.visits
+    pooled, visits = moving @ weights, moving @ table.visits
+    q = moving @ (weights * table.q) / np.where(pooled > 0, pooled, 1)
     return Table(Tabulated(smaller), q, visits, moving @ table.start, choice[origin])
 
 
