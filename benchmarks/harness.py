@@ -2,10 +2,14 @@
 
 import csv
 import os
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+PROGRAM = str(Path(sys.executable).with_name("windowq"))
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         timings.append(time.perf_counter() - began)
     return min(timings[1:])
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Pin this thread, and any that a peer starts, to one core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def models_folder() -> Path:

@@ -1,0 +1,42 @@
+"""`learn` with its defaults on public models: exact values, the median of five seeds."""
+
+from collections.abc import Iterator
+from statistics import median
+
+import windowq as wq
+from benchmarks.harness import Figure, models_folder, reference_rows
+
+_TARGETS = {
+    "tiger.95": 19.0, "4x3.95": 1.85, "cheese.95": 3.48, "shuttle.95": 32.8, "paint.95": 3.25, "network": 290, "hallway": 0.85,
+    # The method's constants were chosen without these.
+    "hallway2": None, "tiger-grid": None, "marking": None, "saci-s100-a10-z31": None, "query.s2": None, "mit": None,
+}  # fmt: skip
+_SHARED = {"steps": 1e8, "threads": 1, "bound_seconds": 0}
+
+
+def run() -> Iterator[Figure]:
+    sarsop = {row["file"]: row["sarsop_low"] for row in reference_rows()}
+    for name, target in _TARGETS.items():
+        file = f"cassandra/{name}.POMDP"
+        model = wq.load(models_folder() / file)
+        runs = [wq.learn(model, seed=seed, **_SHARED) for seed in range(5 if target else 1)]
+        yield _value(name, runs, target, f"; SARSOP {sarsop[file]}")
+        if target:
+            ours = max(each.steps_per_second for each in runs)
+            uniform = wq.learn(
+                model, window=2 if len(model.observations) < 10 else 1, explore="uniform", **_SHARED
+            )
+            detail = f"{ours / 1e6:.0f} and {uniform.steps_per_second / 1e6:.0f} million steps/s"
+            yield Figure(
+                f"{name}: pace", ours / uniform.steps_per_second, "× uniform", 1 / 3, detail=detail
+            )
+    runs = [wq.learn("example:tiger", seed=seed, max_rows=1200, **_SHARED) for seed in range(5)]
+    yield _value("tiger.95, at most 1,200 rows", runs, 19.0)
+
+
+def _value(name: str, runs: list, target: float | None, more: str = "") -> Figure:
+    values = [each.value for each in runs]
+    detail = (
+        f"{min(values):.4g} to {max(values):.4g}; {median(each.rows for each in runs):,} rows{more}"
+    )
+    return Figure(name, median(values), at_least=target, detail=detail)
