@@ -149,7 +149,7 @@ def test_no_time_at_all_still_gives_a_policy():
 
 def test_ctrl_c_keeps_the_best_policy_so_far(monkeypatch, tmp_path):
     def interrupt(_, rounds, __):
-        if rounds == 10:
+        if rounds == 4:
             os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(Curve, "offer", interrupt)

@@ -131,7 +131,7 @@ def solve(
 def _budget_settings(job: Job, rounds: int | None, found: "Planned") -> dict[str, Any]:
     """Say what the run was allowed, and what ended it."""
     asked = {"rounds": rounds, "seconds": job.watch.seconds}
-    budget = {name: given for name, given in asked.items() if given is not None}
+    budget: dict[str, Any] = {name: given for name, given in asked.items() if given is not None}
     end = "converged" if found.converged else "stopped"
     return (budget or {"budget": "default"}) | {
         "max_rows": job.max_rows,

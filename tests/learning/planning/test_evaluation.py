@@ -36,6 +36,7 @@ def banded_model(seed, states=40):
         sparse.csr_array(sight),
         rng.normal(size=(states, 2)),
         0.9,
+        np.arange(states) % 2 / (states // 2),
         start_observation=sight,
     )
 
@@ -85,6 +86,15 @@ def test_forks_give_the_values_and_visits_of_the_dense_chain(make, seed, keeps_a
     assert found.mass == pytest.approx(occupancy.sum(axis=1), abs=1e-8)
     assert found.worth == pytest.approx(np.einsum("ns,nsa->na", occupancy, q), abs=1e-7)
     assert np.array_equal(found.mass > 0, occupancy.sum(axis=1) > 1e-13)
+
+
+def test_no_result_depends_on_what_scratch_memory_held(monkeypatch):
+    model = banded_model(0)
+    controller = random_controller(model, 0)
+    occupancy, _ = dense_solution(model, controller.automaton, controller.choice)
+    monkeypatch.setattr(np, "empty", lambda shape: np.full(shape, np.nan))
+    value = settled(Evaluated.of(controller)).value
+    assert value == pytest.approx(np.sum(occupancy * model.gain.T[controller.choice]))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -107,7 +107,7 @@ def _open(ground: Ground, search: Search, index: int) -> None:
             advice, value = _ask(ground, search, at, bud.low, size)
             if value > now + bud.leaf_gain:
                 gap = dot(beliefs, at, ground.ceiling, bud.low, size) - now
-                action, hope = advice, max(hope, (value - now) / max(gap, value - now))
+                action, hope = np.int64(advice), max(hope, (value - now) / max(gap, value - now))
         fork = np.int64(forks.of_node[bud.node, action])
         then = dot(beliefs, at, ground.q, forks.by_fork.base[fork] + bud.low, size)
         bud.fork_gain = then - now
@@ -181,7 +181,7 @@ def _sprout(ground: Ground, search: Search, index: int, edge: int, hope: float) 
 
 
 @inline
-def _is_known(ground: Ground, search: Search, node: int, low: int, size: int) -> bool:
+def _is_known(ground: Ground, search: Search, node: Any, low: int, size: int) -> bool:
     """Whether the node holds this same belief. Its own bud then finds the same, for more."""
     twin, belief, beliefs = search.buds[1 + node], search.belief, search.beliefs
     square = dot(belief, 0, belief, 0, size)

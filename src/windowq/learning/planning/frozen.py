@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from windowq.core.arrays import Floats
 from windowq.core.labels import Label
 from windowq.core.memories import Tabulated
 from windowq.learning.planning.evaluation import Evaluated
@@ -17,7 +18,7 @@ from windowq.learning.tree import prune
 _TRACE = 1e-100
 
 # The value's error is the product of these two, and values converge faster than visits.
-_VALUES = Precision(shrink=0.0, accuracy=1e-12, sweeps=100_000)
+_VALUES = Precision(shrink=0.0, accuracy=1e-11, sweeps=100_000)
 _VISITS = Precision(shrink=0.0, accuracy=1e-12, sweeps=64)
 
 
@@ -40,7 +41,8 @@ def table_of(policy: Evaluated, row_labels: tuple[Label, ...] | None) -> Table:
         inner(layout.start[first:end], chance[begin:][: end - first])
         for first, end, begin in zip(low[sights], high[sights], at[sights], strict=True)
     ]
-    start = np.bincount(forks.target[: len(opening)], opening, automaton.nodes)
+    start: Floats = np.zeros(automaton.nodes)
+    np.add.at(start, forks.target[: len(opening)], opening)
     by_node, choice = np.column_stack((start, policy.mass, policy.worth)), controller.choice
     if row_labels is None:
         automaton, kept = prune(automaton, policy.mass > 0)

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from windowq.core.arrays import Floats, Ints
-from windowq.core.automaton import ROOT, Automaton, unpack
+from windowq.core.automaton import ROOT, Automaton
 from windowq.core.steps import BEGIN, START
-from windowq.kernels.automata import link_trie
 from windowq.kernels.jit import lean_kernel
 from windowq.learning.planning.buds import CLOSED, ON_TREE, Buds
 from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.planning.forks import OPENING
 from windowq.learning.planning.pruning import turning_price
-from windowq.learning.tree import string_keys
+from windowq.learning.tree import extend
 
 _LEFT_OUT = -1
 
@@ -54,12 +53,6 @@ def best_graft(current: Evaluated, buds: Buds, wanted: int, most: int, least_pri
     old = np.argsort(new)
     origin = np.append(np.arange(nodes), fresh["node"])[old]
     return Graft(tree, origin, new[:nodes], chosen[kept[1:]][old], price)
-
-
-def extend(tree: Automaton, parent: Ints, action: Ints, symbol: Ints) -> tuple[Automaton, Ints]:
-    """Add new strings, numbered on from the tree's nodes. Return the new number of each node."""
-    keys = np.append(tree.key, string_keys(tree, parent, action, symbol))
-    return link_trie(*unpack(keys), tree.keeps_actions)
 
 
 @lean_kernel

@@ -8,10 +8,11 @@ from windowq.core.steps import START
 from windowq.kernels.automata import advance_each
 from windowq.learning.planning.climb import Climb
 from windowq.learning.planning.evaluation import Evaluated
-from windowq.learning.planning.grafts import best_graft, extend
+from windowq.learning.planning.grafts import best_graft
 from windowq.learning.planning.improvement import attempt
 from windowq.learning.planning.lookahead import Lookahead
 from windowq.learning.planning.pruning import Earnings, cut, turning_price
+from windowq.learning.tree import extend
 
 _NEW_ROWS, _GROWTH = 30, 0.3  # in a round: this many, and this share of the tree
 _OPENERS, _OPENER_SHARE = 10, 0.1  # likewise
@@ -59,7 +60,8 @@ class Growth(Climb):
         proposed = current.controller.on(graft.tree, graft.proposal)
         found, _ = attempt(current, proposed, graft.origin, graft.heir)
         if found is not None:
-            self.doubt = np.bincount(graft.heir, self.doubt, found.nodes)
+            doubt, self.doubt = self.doubt, np.zeros(found.nodes)
+            self.doubt[graft.heir] = doubt
             self._accept(found)
 
     def _reshape(self, price: float) -> None:
@@ -102,8 +104,8 @@ def _busiest_steps(current: Evaluated, into: Bools) -> Ints:
     controller = current.controller
     forks = controller.forks
     fork = np.repeat(np.arange(len(forks.node)), np.diff(forks.first))
-    traffic = np.bincount(controller.taken, current.mass, len(forks.node))[fork]
-    traffic *= (into * current.mass)[forks.target]
+    leaving = np.bincount(controller.taken, current.mass, len(forks.node))
+    traffic = leaving[fork] * (into * current.mass)[forks.target]
     (edge,) = np.nonzero(traffic)
     fork = fork[edge]
     symbol = controller.layout.outcomes.symbol[forks.outcome[fork] + edge - forks.first[fork]]

@@ -43,7 +43,7 @@ def attempt(
             spoils = switched & (gains < 0)
             lost = -gains[spoils].sum()
         else:
-            gains = np.bincount(rows, gains)
+            gains = by_row(gains[:, np.newaxis], rows)[:, 0]
             spoils, lost = gains[rows] < 0, -gains[gains < 0].sum()
         if total >= (0 if tried == _TRIES else lost):
             found = current.succeeded_by(proposed, occupancy, origin)

@@ -51,7 +51,7 @@ class Layout(NamedTuple):
         order = Blocks.of(model).members.column.astype(np.int64)
         states = len(order)
         moves = [matrix[order][:, order] for matrix in model.transition]
-        moves.append(sparse.eye_array(states, format="csr"))
+        moves.append(sparse.diags_array(np.sign(model.start[order]), format="csr"))
         state, symbol, joint = model.first_step
         shape = states, len(model.observations) - START
         first = sparse.csr_array((joint / model.start[state], (state, symbol - START)), shape)

@@ -27,10 +27,11 @@ from windowq.learning.planning.pruning import trimmed
 from windowq.learning.planning.starts import limit_policy, seedling
 from windowq.learning.tables import Table
 
-DEFAULT_WORK = 5e9  # a few seconds
+_DEFAULT_WORK = 5e9  # a few seconds
 _TEACHER_ROUNDS, _USUAL_ROUNDS = 3, 30  # its rounds for each of ours; those of the default work
 _TEACHER_SHARE = 0.15  # of the seconds, if that is the only budget
 _TRIMMING_SHARE = 0.15  # of the work, on top of it
+_ENDING_ROUNDS = 2.5  # the time left to trim the table and to evaluate it, half for each
 
 # Each climb's first rounds are relieved with the chance 1 - β^k, for this k.
 _RELIEFS = (2.5, 0.0, 8.0)
@@ -54,7 +55,7 @@ def plan(job: Job, model: Model, memory: Window | Tabulated | None, rounds: int 
 
     The run ends when it converges, or after its `rounds` or seconds, or else a default of work.
     """
-    work = DEFAULT_WORK if rounds is None and job.watch.seconds is None else math.inf
+    work = _DEFAULT_WORK if rounds is None and job.watch.seconds is None else math.inf
     effort = Effort(job.watch, job.limits, rounds or math.inf, work)
     layout = Layout.of(model, job.discount, job.limits)
     seen_q = observed_q(model, job.discount, job.threads)
@@ -73,12 +74,13 @@ def plan(job: Job, model: Model, memory: Window | Tabulated | None, rounds: int 
             effort.rounds += 1
             job.curve.offer(effort.rounds, lambda: table_of(run.best, memory.row_labels))
             job.watch.show(effort.fraction)
-            effort.reserve, began = 1.5 * (job.watch.elapsed - began), job.watch.elapsed
+            took, began = job.watch.elapsed - began, job.watch.elapsed
+            effort.reserve = (effort.reserve + _ENDING_ROUNDS * took) / 2
             if effort.rounds == rounds:
                 break
         else:
             converged = True
-    best = run.best
+    best = run.finished()
     if teacher is not None:
         effort.most_work, effort.reserve = (1 + _TRIMMING_SHARE) * work, effort.reserve / 2
         best = trimmed(best)
@@ -125,6 +127,15 @@ class _Run:
                 self.climb.round()
                 yield
             self.record = self.best
+
+    def finished(self) -> Evaluated:
+        """Return the best policy, counting that of a climb which was stopped while relieved."""
+        layout, effort = self.start.controller.layout, self.start.controller.effort
+        if self.climb.best.controller.layout is not layout:
+            effort.stoppable = False
+            self.climb.move_to(layout)
+            effort.stoppable = True
+        return self.best
 
     def _relieved_rounds(self, chance: float) -> Iterator[None]:
         layout, effort = self.start.controller.layout, self.start.controller.effort

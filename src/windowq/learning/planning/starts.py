@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from windowq.core.arrays import Floats, Ints
+from windowq.core.arrays import Floats, Ints, Sparse
 from windowq.core.automaton import ROOT
 from windowq.core.memories import Tabulated, Window
 from windowq.core.model import Model
@@ -15,7 +15,7 @@ from windowq.learning.tree import grow, sapling
 
 def seedling(job: Job, model: Model, seen_q: Floats) -> tuple[Tabulated, Ints]:
     """Remember the last symbol if there is room, and act as if the state would soon be seen."""
-    channel = sum(model.observation[1:], model.observation[0])
+    channel: Sparse = sum(model.observation)
     symbol = np.flatnonzero(channel.sum(axis=0))
     tree, choice = sapling(job.keeps_actions), greedy((model.start @ seen_q)[np.newaxis])
     if len(symbol) + 2 <= job.max_rows:

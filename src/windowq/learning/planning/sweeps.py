@@ -1,5 +1,7 @@
 """One step of a controller on (fork, hidden state) pairs: values backward, occupancy forward."""
 
+from typing import Any
+
 import numpy as np
 
 from windowq.core.arrays import Floats, Ints
@@ -26,9 +28,9 @@ def _clear_outcomes(layout: Layout, forks: Forks, fork: int, halfway: Floats) ->
 def predict(
     layout: Layout,
     forks: Forks,
-    fork: int,
+    fork: Any,
     mass: Floats,
-    stretch: tuple[int, int, int],
+    stretch: tuple[Any, Any, Any],
     halfway: Floats,
 ) -> bool:
     """Move the mass at (base, low, high) by the fork's action. Return whether there was any."""
