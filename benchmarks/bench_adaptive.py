@@ -7,10 +7,21 @@ import windowq as wq
 from benchmarks.harness import Figure, models_folder, reference_rows
 
 _TARGETS = {
-    "tiger.95": 19.0, "4x3.95": 1.85, "cheese.95": 3.48, "shuttle.95": 32.8, "paint.95": 3.25, "network": 290, "hallway": 0.85,
+    "tiger.95": 19.0,
+    "4x3.95": 1.85,
+    "cheese.95": 3.48,
+    "shuttle.95": 32.8,
+    "paint.95": 3.25,
+    "network": 290,
+    "hallway": 0.85,
     # The method's constants were chosen without these.
-    "hallway2": None, "tiger-grid": None, "marking": None, "saci-s100-a10-z31": None, "query.s2": None, "mit": None,
-}  # fmt: skip
+    "hallway2": None,
+    "tiger-grid": None,
+    "marking": None,
+    "saci-s100-a10-z31": None,
+    "query.s2": None,
+    "mit": None,
+}
 _SHARED = {"steps": 1e8, "threads": 1, "bound_seconds": 0}
 
 

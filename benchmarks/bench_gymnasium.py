@@ -29,7 +29,7 @@ def run() -> Iterator[Figure]:
         for (name, options, figure, target, _), results in zip(_TASKS, pending, strict=True):
             scores, rows = zip(*results, strict=True)
             given = " ".join(f"--{option} {value}" for option, value in options.items())
-            detail = f"{min(scores):.4g} to {max(scores):.4g}; {median(rows):,} rows; {given or 'no options'}"
+            detail = f"{min(scores):.4g} to {max(scores):.4g}; {median(rows):,} rows {given}"
             yield Figure(
                 f"{name.rpartition(':')[2]}: {figure}",
                 median(scores),
