@@ -191,3 +191,20 @@ def test_options_that_cannot_be_met_are_refused_with_the_reason(options, error, 
 )
 def test_small_public_models_reach_sarsops_lower_bound(models, row):
     assert solve(models / row["file"]).value >= float(row["sarsop_low"]) * (1 - 1e-4)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-12, 0), (1e12, 0), (1, 1e4)])
+def test_the_units_of_the_rewards_do_not_change_the_policys_worth(scale, shift):
+    model = wq.load(TIGER)
+    policy = solve(model.with_reward(scale * model.reward + shift)).policy
+    assert wq.evaluate(model, policy).value >= 19.37
+
+
+@pytest.mark.parametrize("window", [None, 1])
+def test_models_with_nothing_to_plan_are_solved(window):
+    model = random_model(0)
+    myopic = solve(model, discount=0, window=window)
+    assert myopic.value == pytest.approx((model.start @ model.reward).max())
+    assert solve(model.with_reward(0 * model.reward), window=window).value == 0
+    single = wq.Model([[[1.0]]], [[1.0]], [[2.0]], 0.5)
+    assert solve(single, window=window).value == pytest.approx(4)

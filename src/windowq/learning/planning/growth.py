@@ -21,7 +21,7 @@ _KEEPING_PRICE = 0.6  # of the price of a new row
 _RECYCLED = 1 / 8  # of a full table
 _SMALL_TABLE, _DOUBLING_GAIN = 2_000, 20  # rows, and tolerances that so many more must gain
 _MOST_CARE = 4
-_ENTRIES_PER_PAIR = 25  # so that the saved policy's own chain is within the limit too
+_ENTRIES_PER_PAIR = 25  # about what a (node, state) pair takes in the chain that `evaluate` builds
 
 
 class Growth(Climb):
