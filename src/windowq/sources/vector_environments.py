@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from windowq.core.arrays import Bools, Floats, Ints
+from windowq.core.arrays import Bools, Floats, Ints, grown
 from windowq.core.automaton import ROOT
 from windowq.core.errors import WindowqError
 from windowq.core.layouts import Leaf
@@ -56,7 +56,7 @@ class VectorSource(System):
     def batch(self, action: Ints) -> Any:
         """Return the lanes' actions as the environment takes them."""
         if self._action_table is not None:
-            return self._action_table[action]
+            return self._action_table.take(action, axis=0)
         assert self.codec is not None
         space, raw = self.spaces[1], [self.codec.raw_action(self.actions[each]) for each in action]
         empty: Any = create_empty_array(space, self.lanes)
@@ -120,7 +120,8 @@ class _VectorStream:
         terminated, rows = np.asarray(terminated, bool), self._sensor.rows(observations)
         ended = np.logical_or(terminated, truncated)
         if mode is AutoresetMode.NEXT_STEP:
-            action[self._ended], self._ended = BEGIN, ended
+            np.putmask(action, self._ended, BEGIN)
+            self._ended = ended
         elif mode is AutoresetMode.SAME_STEP and ended.any():
             rows = rows.copy()
             for lane in np.flatnonzero(ended):
@@ -165,7 +166,10 @@ class _Sensor:
     def __init__(self, source: VectorSource) -> None:
         self._source, codec = source, source.codec
         self._seen: list[float] = []
-        self._batches: list[Floats] = []
+        self._readings, self._used = (
+            np.empty((0, codec.dimensions if codec and codec.quantiser else 1)),
+            0,
+        )
         self._readers = [source.reader(self._seen)] * source.lanes
         self._cells: Any = None
         self._first, self._dimensions = 0, 1
@@ -186,13 +190,11 @@ class _Sensor:
         """Return the symbols of the marked lanes."""
         symbols, shape = np.empty(len(lanes), np.int64), (len(lanes), self._dimensions)
         if self._cells is not None and rows.size == math.prod(shape) and rows.dtype in _COMPILED:
-            flat, readings = (
-                (rows - self._first if self._first else rows).reshape(shape),
-                np.empty(shape),
-            )
-            count = cells_of(self._cells, flat, lanes, ends, readings, symbols)
+            flat = (rows - self._first if self._first else rows).reshape(shape)
+            self._readings = grown(self._readings, self._used + len(lanes))
+            count = cells_of(self._cells, flat, lanes, ends, self._readings[self._used :], symbols)
             if count != UNUSABLE:
-                self._batches.append(readings[:count])
+                self._used += count
                 return symbols
         symbols.fill(END)
         for lane in np.flatnonzero(lanes & ~ends).tolist():
@@ -203,7 +205,6 @@ class _Sensor:
 
     def take_readings(self) -> Floats:
         """Return the readings since the last call."""
-        readings = np.concatenate([*self._batches, self._seen], axis=None)
-        self._batches.clear()
-        self._seen.clear()
+        readings = self._readings[: self._used] if self._used else np.array(self._seen)
+        self._used, self._seen[:] = 0, []
         return readings
