@@ -6,6 +6,8 @@ from .core.errors import WindowqError as WindowqError
 from .core.model import Model as Model
 from .core.policy import Policy as Policy
 from .core.policy_file import load_policy as load_policy
+from .core.quantisers import Grid as Grid
+from .core.quantisers import Nearest as Nearest
 from .core.simulator import Simulator as Simulator
 from .core.user_memory import Memory as Memory
 from .exact.aggregation import check_aggregation as check_aggregation
@@ -26,6 +28,7 @@ from .report.values import plot_curve as plot_curve
 from .report.values import plot_loss as plot_loss
 from .report.values import plot_sweep as plot_sweep
 from .report.values import plot_value as plot_value
+from .sources.model_env import ModelEnv as ModelEnv
 from .tasks.bounds import bounds as bounds
 from .tasks.check import check as check
 from .tasks.evaluate import evaluate as evaluate

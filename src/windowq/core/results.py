@@ -21,6 +21,21 @@ def figure(value: float, stderr: float = 0.0) -> str:
     return f"{value + 0.0:.6g}" + (f" ± {stderr:.2g}" if stderr else "")
 
 
+def fact_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Lay out what a source says of itself."""
+    for name, fact in facts.items():
+        text = settings_text(fact) if isinstance(fact, dict) else str(fact)
+        yield name.replace("_", " "), f"{fact:,}" if type(fact) is int else text
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    words = (
+        name.replace("_", "-") + ("" if value is True else f" {value}")
+        for name, value in settings.items()
+    )
+    return ", ".join(words)
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Result:
     """Subclasses declare the JSON keys as fields, and say in `summary` how they read."""

@@ -95,7 +95,7 @@ class _Lanes:
         self._restart, self._counter = np.uint64(round(restart * 2**32)), counter_from(seed)
         self._words = np.empty(_BLOCK + lanes, np.uint32)
         self._words[:lanes] = CUT
-        self._staged = _Staged(*np.zeros((4, lanes), np.uint64), np.zeros(1, np.uint64))
+        self._staged = _Staged._make(np.zeros(size, np.uint64) for size in [lanes] * 4 + [1])
         self._automaton: Automaton | None = None
 
     def blocks(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
@@ -135,7 +135,9 @@ def _fill_in_stages(
     """Like `fill_at_once`, for any behaviour and model. Each stage is a short loop over lanes."""
     now, first, filled, taken = counter[0], lanes.turn[0], 0, 0
     while taken < block.steps and filled < len(block.action):
-        room = min(block.steps - taken, len(block.action) - filled, block.lanes - np.int64(first))
+        room: Any = min(
+            block.steps - taken, len(block.action) - filled, block.lanes - np.int64(first)
+        )
         end, offset = first + np.uint64(room), np.uint64(filled) - first
         for lane in range(first, end):
             now, action_bits, lanes.bits[lane] = random_bits(now)

@@ -10,7 +10,7 @@ from windowq.core.labels import Label
 from windowq.core.limits import DEFAULT_MAX_ROWS, Limits
 from windowq.core.objective import choose_discount
 from windowq.core.policy import Policy
-from windowq.core.results import Result
+from windowq.core.results import Result, fact_lines, settings_text
 from windowq.learning.exploration import Plan
 from windowq.learning.residuals import findings
 from windowq.learning.residuals.findings import Findings, Shortfall
@@ -20,7 +20,6 @@ from windowq.learning.watch import Watch
 from windowq.sources.source import ENDLESS
 from windowq.tasks import options
 from windowq.tasks.load import open_source
-from windowq.tasks.outcome import fact_lines, settings_text
 from windowq.tasks.progress import showing_progress
 
 LEVEL = 0.05

@@ -9,10 +9,9 @@ from typing import Any
 from windowq.core.objective import Sense, choose_discount
 from windowq.core.policy import Policy
 from windowq.core.policy_file import load_policy
-from windowq.core.results import Result, figure, python_only
+from windowq.core.results import Result, fact_lines, figure, python_only, settings_text
 from windowq.exact.value import observed_q, random_value
 from windowq.tasks.load import open_source
-from windowq.tasks.outcome import fact_lines, settings_text
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -21,8 +21,9 @@ from windowq.sources.source import ENDLESS
 from windowq.tasks import options
 from windowq.tasks.evaluate import choose_episodes
 from windowq.tasks.load import open_source
-from windowq.tasks.outcome import BOUND_SECONDS, Ending, Learned
+from windowq.tasks.outcome import BOUND_SECONDS, Ending
 from windowq.tasks.progress import showing_progress
+from windowq.tasks.solved import Learned
 from windowq.tasks.workers import choose_executor
 
 COUNTS, Q_LEARNING = "counts", "q-learning"

@@ -9,7 +9,7 @@ from windowq.core.files import PathLike, check_writable
 from windowq.core.objective import choose_discount
 from windowq.core.policy import Policy
 from windowq.core.policy_file import load_policy
-from windowq.core.results import Result
+from windowq.core.results import Result, settings_text
 from windowq.core.steps import Block
 from windowq.formats.log_writer import LogWriter
 from windowq.learning.exploration import Plan
@@ -18,7 +18,6 @@ from windowq.sources.behaviour import Behaviour
 from windowq.sources.transcript import Transcript
 from windowq.tasks import options
 from windowq.tasks.load import open_source
-from windowq.tasks.outcome import settings_text
 from windowq.tasks.progress import showing_progress
 
 

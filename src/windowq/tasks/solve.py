@@ -18,8 +18,9 @@ from windowq.learning.watch import Watch
 from windowq.sources.model_source import ModelSource
 from windowq.tasks import options
 from windowq.tasks.load import load_model
-from windowq.tasks.outcome import BOUND_SECONDS, Ending, Solved
+from windowq.tasks.outcome import BOUND_SECONDS, Ending
 from windowq.tasks.progress import showing_progress
+from windowq.tasks.solved import Solved
 
 if TYPE_CHECKING:
     from windowq.learning.planning.planner import Planned

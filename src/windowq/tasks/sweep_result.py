@@ -8,10 +8,10 @@ from typing import Any
 
 from windowq.core.objective import Sense, sign_of
 from windowq.core.policy import Policy
-from windowq.core.results import Result, figure, python_only
+from windowq.core.results import Result, fact_lines, figure, python_only, settings_text
 from windowq.learning.residuals.findings import MARKOV, Q_UNIFORM
 from windowq.sources.source import Source
-from windowq.tasks.outcome import Learned, Solved, fact_lines, settings_text
+from windowq.tasks.solved import Learned, Solved
 
 _SHARE_OF_LEAD = 0.005  # the default tolerance, as a share of the best's lead over random play
 _ROUNDING = 1e-9  # of the best value: closer than this, two values are a tie

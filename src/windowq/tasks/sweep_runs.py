@@ -15,8 +15,8 @@ from windowq.learning.watch import Watch
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import Source, Stream
 from windowq.tasks.check import Checked
-from windowq.tasks.outcome import Solved
 from windowq.tasks.progress import showing_progress
+from windowq.tasks.solved import Solved
 from windowq.tasks.sweep_result import Trial
 
 

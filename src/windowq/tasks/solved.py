@@ -1,0 +1,87 @@
+"""What `learn` and `solve` return."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from windowq.core.labels import Labels
+from windowq.core.policy import Policy
+from windowq.core.results import fact_lines, figure, python_only, settings_text
+from windowq.tasks.evaluate import Evaluation
+
+if TYPE_CHECKING:
+    pass
+
+THIN_VISITS = 30
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The table after `effort` steps, or rounds of `solve`. A log has no `value`."""
+
+    effort: int
+    rows: int
+    predicted: float
+    value: float | None
+    stderr: float | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Solved(Evaluation):
+    """A policy with its true value. `predicted` is only what its own table claims."""
+
+    policy: Policy = python_only()
+    name: str
+    rows: int
+    predicted: float
+    random_value: float | None = None
+    optimum: tuple[float, float] | None = None
+    gap: float | None = None  # from the value to the far bound; certified if stderr is 0
+    bound_seconds: float | None = None
+    seconds: float
+    settings: dict[str, Any]
+    source: dict[str, Any]  # how the source was read
+    left_for_good: list[Any] = field(default_factory=list)
+    saved: list[str] = field(default_factory=list)
+    curve: list[CurvePoint] = python_only(default_factory=list)
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        beside = ""
+        if self.random_value is not None:
+            about = "" if self.episodes is None else "about "
+            beside = f", against {about}{figure(self.random_value)} at random"
+        yield from self.value_lines(beside)
+        if self.value is None:
+            yield "value", "not measured: that takes a source that can be acted in"
+        if self.optimum is not None and self.gap is not None:
+            low, high = map(figure, self.optimum)
+            yield "optimum", f"from {low} to {high} (searched for up to {self.bound_seconds:g} s)"
+            sure = "certified" if self.episodes is None else "up to the sampling error"
+            yield "gap", f"at most {self.gap:.4g} from optimal ({sure})"
+        yield "predicted", f"{figure(self.predicted)} (the table's own claim, not a true value)"
+        yield from self.effort_lines()
+        if self.left_for_good:
+            yield "left for good", f"the states {Labels(self.left_for_good).preview()}"
+        yield from fact_lines(self.source)
+        yield "settings", settings_text(self.settings)
+        if self.saved:
+            yield "saved", ", ".join(self.saved)
+
+    def effort_lines(self) -> Iterator[tuple[str, str]]:
+        yield "table", f"{self.rows:,} rows"
+        yield "time", f"{self.seconds:.3g} s"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Learned(Solved):
+    """A policy from samples."""
+
+    steps: int
+    steps_per_second: float  # all of learning, without start-up and evaluation
+    thin: float  # the share of rows with fewer than THIN_VISITS visits
+
+    def effort_lines(self) -> Iterator[tuple[str, str]]:
+        thin = f"{self.thin:.0%} thinly visited (under {THIN_VISITS} times)"
+        yield "table", f"{self.rows:,} rows, {thin}"
+        pace = f"{self.steps:,} steps at {self.steps_per_second:,.0f} a second"
+        yield "time", f"{self.seconds:.3g} s; {pace}"
