@@ -60,7 +60,7 @@ def _cause(error: duckdb.Error) -> str:
     if "not utf-8 encoded" in str(error).lower() or "invalid unicode" in text.lower():
         return "it is not UTF-8 text; save it as UTF-8"
     if "Error when sniffing" in text:
-        return "it is not a table of UTF-8 text with the same number of fields in every row"
+        return "it is not UTF-8 text whose rows have the same line end and same number of fields"
     return " ".join(text.split())
 
 

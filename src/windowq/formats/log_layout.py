@@ -114,6 +114,11 @@ def _only(columns: Sequence[Column]) -> Column | None:
 def _no_such_column(columns: Sequence[Column], name: str, advice: str) -> WindowqError:
     names = [column.name[:80] for column in columns if column.name]
     header = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+    if len(columns) == 1:
+        return WindowqError(
+            f"it reads as one column, headed {header}, so its rows lack the same number of fields: "
+            "pass a title with --skip-rows, or look for a stray delimiter or a line of spaces"
+        )
     return WindowqError(
         f"there is no column '{name}' in the header, which reads {header}; {advice}. If that is "
         "not the header, pass the lines above it with --skip-rows, and see that every row has the "

@@ -6,6 +6,7 @@ is left to add (as in McCallum's U-Tree). Policy iteration follows, in which an 
 way to one that is significantly better.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,9 +31,9 @@ _MOST_ROUNDS = 8
 _ROUNDING = 1e-7  # of the largest return
 _OCCUPANCY_STEPS = 30
 
-# The k-th commonest string needs a log likelihood ratio of log k, so false ones are few. The
-# policy leans on those that it meets most, so these need less.
-_RELIEF, _LEAST_EVIDENCE = 4.0, 0.5
+# The k-th commonest string needs a log likelihood ratio of log k, so false ones are few. Under
+# a policy, they are ranked again by how often it meets them.
+_RELIEF, _LEAST_EVIDENCE = 1.0, 2.0
 
 # For one symbol, and for a longer string, which has many more chances to be lucky.
 _STANDARD_ERRORS = 1.0, 2.0
@@ -163,7 +164,7 @@ class Selection:
         self._offset, ahead = self._centre + usual, ahead - usual
         paid = steps.reward - self._centre * steps.weight
         squares = self._squares + ahead * (2 * paid + ahead * steps.weight)
-        cell, cells = steps.row * np.int64(self._shape[1]) + steps.action, np.prod(self._shape)
+        cell, cells = steps.row * np.int64(self._shape[1]) + steps.action, math.prod(self._shape)
         sums = (steps.weight, paid + ahead * steps.weight, squares)
         own = np.column_stack([sums_by(cell, each, cells) for each in sums])
         self._own = own.reshape(*self._shape, -1)
