@@ -6,7 +6,8 @@ from scipy import sparse
 import windowq as wq
 from windowq.core.memories import Window
 from windowq.exact.limit import limit_tally
-from windowq.kernels.mdp import Estimate, FiniteMdp
+from windowq.kernels.finite_mdp import FiniteMdp
+from windowq.kernels.mdp import Estimate
 
 
 def sparse_model(states: int, actions: int, observations: int, seed: int = 0) -> wq.Model:

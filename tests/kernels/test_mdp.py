@@ -6,7 +6,7 @@ from scipy import sparse
 
 from windowq.core.arrays import Csr
 from windowq.kernels.chains import Chain, settled_change
-from windowq.kernels.mdp import FiniteMdp
+from windowq.kernels.finite_mdp import FiniteMdp
 
 
 @pytest.mark.parametrize("leaky", [False, True])

@@ -7,7 +7,7 @@ from windowq.core.arrays import Csr, Floats
 from windowq.core.model import Model
 from windowq.exact.filter import explored_chain
 from windowq.kernels.chains import Chain, settled_change
-from windowq.kernels.mdp import FiniteMdp
+from windowq.kernels.finite_mdp import FiniteMdp
 
 
 def random_value(model: Model, discount: float) -> float:

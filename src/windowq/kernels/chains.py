@@ -84,6 +84,10 @@ class Chain:
         low, high = _apply(
             self.stages[0], self.threads, rewards, self.discount, ahead, values, swept
         )
+        return self.bracket(low, high)
+
+    def bracket(self, low: float, high: float) -> tuple[float, float]:
+        """Widen a sweep's changes by that of termination, whose value stays 0."""
         return (min(low, 0.0), max(high, 0.0)) if self.leaky else (low, high)
 
     def extrapolated(self, values: Floats, low: float, high: float) -> Floats:

@@ -13,7 +13,8 @@ from windowq.core.automaton import pack, unpack
 from windowq.core.memories import Tabulated
 from windowq.core.objective import sign_of
 from windowq.core.steps import Block
-from windowq.kernels.mdp import Estimate, FiniteMdp
+from windowq.kernels.finite_mdp import FiniteMdp
+from windowq.kernels.mdp import Estimate
 from windowq.learning.adaptive import returns
 from windowq.learning.adaptive.returns import BIAS, COLUMNS, TRACE, VISITS, WEIGHT, Q
 from windowq.learning.counts import Counts

@@ -22,6 +22,7 @@ _DAMPING = 15.0  # an action needs about this many visits in a round to move at 
 _LARGEST_MOVE = 4.0
 _FLOOR = 6.0  # how far a logit may fall behind, so that it can still come back
 _SWEEPS = 8  # of the critic, which starts from the last round's values
+_SWEPT_STEPS = 400_000  # a large critic gets fewer sweeps
 _WEIGHT, _REWARD, _AHEAD = range(3)
 
 
@@ -145,7 +146,7 @@ def _sweep(
     cells: Floats,
 ) -> None:
     rows, actions = target.shape
-    for _ in range(_SWEEPS):
+    for _ in range(max(2, min(_SWEEPS, _SWEPT_STEPS // max(len(ends), 1)))):
         for step in range(len(ends)):
             totals[ends[step, 0], _AHEAD] += weight[step] * values[ends[step, 1]]
         for row in range(rows):

@@ -25,6 +25,7 @@ _TRIAL, _TRIAL_EVERY = 0.01, 0.09
 _FEWEST_STEPS, _MOST_STEPS = 100, 1 << 24  # in a round
 _ROUNDS_PER_GROWTH = 4
 _GROWTH, _LEAST_GROWTH = 0.4, 10  # a share of the rows, and so many more
+_SMALL_TABLE = 100_000  # edges
 _LAST_SHARPNESS = 4  # after growth the policy cools toward the table that will be kept
 _RECENCY = 3  # steps weigh as this power of the time at which they were taken
 _CONFIDENCE = 2.5  # standard errors by which the best of the earlier tables must beat the latest
@@ -103,6 +104,8 @@ class _Run:
         if learner.evidence is not None:
             most = min(int(_GROWTH * rows) + _LEAST_GROWTH, room - len(keys))
             paying, telling = promising(learner, learner.evidence, most)
+            if len(learner.counts.tracker.table) > max(_SMALL_TABLE, self._steps(_ROUND) // 6):
+                telling = telling[: len(paying)]  # a round's work is growing past its steps
             keys, learner.evidence = np.concatenate((keys, paying, telling)), None
         if len(keys):
             learner.add_strings(keys, doubted=paying)
