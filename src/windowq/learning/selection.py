@@ -33,7 +33,7 @@ _OCCUPANCY_STEPS = 30
 
 # The k-th commonest string needs a log likelihood ratio of log k, so false ones are few. Under
 # a policy, they are ranked again by how often it meets them.
-_RELIEF, _LEAST_EVIDENCE = 1.0, 2.0
+_RELIEF, _LEAST_EVIDENCE = 2.5, 2.0
 
 # For one symbol, and for a longer string, which has many more chances to be lucky.
 _STANDARD_ERRORS = 1.0, 2.0
