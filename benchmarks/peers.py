@@ -33,7 +33,7 @@ def jax_learner(model: wq.Model, window: int, steps: int) -> Callable[[], object
     import jax.numpy as jnp
 
     actions, symbols = len(model.actions), len(model.observations)
-    rows = symbols * (actions * symbols) ** window
+    rows = len(window_mdp(model, window, model.discount).reward)  # as many as ours
     reward = jnp.asarray(model.gain, jnp.float32)
 
     def sampler(matrices):

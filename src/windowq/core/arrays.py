@@ -1,5 +1,6 @@
 """Names for the arrays that travel between Python and the kernels."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +10,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
+
+_CACHE_LINE = 64
 
 
 class Csr(NamedTuple):
@@ -32,6 +35,10 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """Return `array` with room for `length` rows, padded with zeros and at least doubled."""
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    shape = (max(length, 2 * len(array)), *array.shape[1:])
+    size = math.prod(shape) * array.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    offset = -memory.ctypes.data % _CACHE_LINE  # so that a short row costs one cache miss, not two
+    larger = memory[offset : offset + size].view(array.dtype).reshape(shape)
     larger[: len(array)] = array
     return larger
