@@ -9,7 +9,7 @@ from statistics import median
 
 import windowq as wq
 from benchmarks.harness import Figure, models_folder, reference_rows
-from windowq.tasks.outcome import Solved
+from windowq.tasks.solved import Solved
 
 SECONDS, LONG_SECONDS = 10, 60
 LEAST_VALUE = {"cassandra/tiger.95.POMDP": 19.37}

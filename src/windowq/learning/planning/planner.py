@@ -27,7 +27,7 @@ from windowq.learning.planning.pruning import trimmed
 from windowq.learning.planning.starts import limit_policy, seedling
 from windowq.learning.tables import Table
 
-_DEFAULT_WORK = 5e9  # a few seconds
+_DEFAULT_WORK = 4e9  # a few seconds
 _TEACHER_ROUNDS, _USUAL_ROUNDS = 3, 30  # its rounds for each of ours; those of the default work
 _TEACHER_SHARE = 0.15  # of the seconds, if that is the only budget
 _TRIMMING_SHARE = 0.15  # of the work, on top of it
