@@ -1,5 +1,6 @@
 """Labels: the names that users give to states, actions and observations."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal, InvalidOperation
@@ -26,7 +27,7 @@ def spelling(label: Label) -> Hashable:
     """
     if isinstance(label, tuple):
         return tuple(map(spelling, label))
-    text = str(label).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(label)).strip().casefold()
     try:
         number = Decimal(text)
     except InvalidOperation:

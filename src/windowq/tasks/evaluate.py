@@ -15,7 +15,7 @@ from windowq.exact.pairs import PairChain
 from windowq.learning.episodes import mean_and_stderr, play
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import Purpose, Source
-from windowq.tasks.load import open_source
+from windowq.tasks.load import kind_of, open_source, resolve
 from windowq.tasks.options import choose_threads, whole
 
 
@@ -69,9 +69,12 @@ def evaluate(
     policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
     seed = whole(seed, "--seed", 0)
     discount = choose_discount(discount, policy.discount)
-    with open_source(source, codec=policy.codec, seed=seed, limits=limits, **reading) as opened:
-        if opened.recorded:
-            raise WindowqError("a log cannot try a policy: give a model, simulator or environment")
+    found, reading = resolve(
+        source, reading | {"codec": policy.codec, "seed": seed, "limits": limits}
+    )
+    if kind_of(found) == "log":
+        raise WindowqError("a log cannot try a policy: give a model, simulator or environment")
+    with open_source(found, **reading) as opened:
         return measure(
             opened,
             policy,

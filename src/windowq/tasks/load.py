@@ -28,7 +28,7 @@ def load(source: Any, **options: Any) -> Any:
     SOURCE is a model file, a log file, `example:NAME`, `gym:ID`, `file.py:name`, or an object.
     """
     found, options = resolve(source, options)
-    if _kind(found) in ("model", "simulator") and not options.keys() - {"limits"}:
+    if kind_of(found) in ("model", "simulator") and not options.keys() - {"limits"}:
         return found
     return _open(found, options)
 
@@ -37,7 +37,7 @@ def load_model(source: Any, **options: Any) -> Model:
     """Like `load`, for the tasks that need a model."""
     found, options = resolve(source, options)
     if not isinstance(found, Model | ModelSource):
-        raise WindowqError(f"this needs a model, not a {_kind(found)}; try `learn`")
+        raise WindowqError(f"this needs a model, not a {kind_of(found)}; try `learn`")
     return _open(found, options).model  # type: ignore[return-value]
 
 
@@ -125,7 +125,7 @@ def _arguments(given: Any) -> dict[str, Any]:
     return arguments
 
 
-def _kind(found: Any) -> str:
+def kind_of(found: Any) -> str:
     """Name an object's kind by its classes' modules, since importing them all would be slow."""
     modules = {kind.__module__ for kind in type(found).__mro__}
     libraries = {module.partition(".")[0] for module in modules}
@@ -146,7 +146,7 @@ def _kind(found: Any) -> str:
 
 
 def _open(found: Any, options: dict[str, Any]) -> Source:
-    kind = _kind(found)
+    kind = kind_of(found)
     opener: Callable[..., Source]
     if isinstance(found, Source):
         opener = lambda source: source  # noqa: E731
