@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -67,6 +68,7 @@ def test_the_summary_leads_with_the_true_value_and_lists_the_chosen_settings(run
         ("learn example:tiger --discount 1", "below 1"),
         ("learn example:tiger --bins 4", "--bins is not an option for a model"),
         ("learn example:tiger --out nowhere/policy.npz", "does not exist"),
+        ("learn example:tiger --out run.csv", "must end in .npz"),
         ("learn example:tiger --limit speed=3", "no limit is called 'speed'"),
         ("solve gym:FrozenLake-v1", "needs a model"),
         ("evaluate example:tiger missing.npz", "no such policy"),
@@ -149,3 +151,7 @@ windowq.cli.app.main()
         assert process.stdout.read().startswith("value")
     assert process.returncode == 130
     assert wq.load_policy(tmp_path / "so-far.npz").rows > 0
+
+
+def test_the_version_is_printed(run):
+    assert run("--version").stdout == f"windowq {version('windowq')}\n"

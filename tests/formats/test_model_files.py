@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from model_texts import POMDP, POMDPX, assert_same_model, assert_same_numbers, dense
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from model_texts import POMDP, POMDPX, assert_same_model, assert_same_numbers, dense
 from oracles import reference_rows
 from windowq.core.errors import LimitError, WindowqError
 from windowq.core.limits import Limits

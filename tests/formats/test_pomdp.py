@@ -2,8 +2,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from model_texts import POMDP, assert_same_model, assert_same_numbers, dense
 
+from model_texts import POMDP, assert_same_model, assert_same_numbers, dense
 from windowq.core.errors import LimitError, WindowqError
 from windowq.core.limits import DEFAULT_LIMITS
 from windowq.core.model import Model

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_texts import POMDP, assert_same_model
 
+from model_texts import POMDP, assert_same_model
 from oracles import random_model
 from windowq.core.errors import WindowqError
 from windowq.core.model import Model

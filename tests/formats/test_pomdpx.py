@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from model_texts import POMDP, POMDPX, assert_same_model, assert_same_numbers, dense
 
+from model_texts import POMDP, POMDPX, assert_same_model, assert_same_numbers, dense
 from windowq.core.errors import LimitError, WindowqError
 from windowq.core.limits import DEFAULT_LIMITS, Limits
 from windowq.core.model import Model

@@ -134,3 +134,11 @@ def test_growth_alone_never_changes_what_a_history_leads_to(keeps_actions):
     pruned, kept = prune(tree, np.arange(tree.nodes) == tree.nodes - 1)
     assert pruned.nodes == 1 + len(tree.string(tree.nodes - 1))
     assert [pruned.string(node) for node in range(pruned.nodes)] == list(map(tree.string, kept))
+
+
+def test_an_endless_simulator_is_learned_from_many_resets():
+    def reset(rng):
+        return (secret := int(rng.integers(4))), secret
+
+    system = wq.Simulator(reset, lambda x, a, rng: (x, x, float(a == x), False), 4, 4, discount=0.9)
+    assert learn(system, steps=2e4, episodes=20).value == pytest.approx(10, abs=1e-3)

@@ -256,3 +256,25 @@ def test_a_stream_takes_exactly_the_steps_asked_for_and_then_goes_on(read):
     assert entries(log, 3) == STEPS[:4]
     stream = log.open(None, 4)
     assert [sum(each.steps for each in stream.blocks(None, n)) for n in (1, 2, 5)] == [1, 2, 1]
+
+
+def fleet_log(tmp_path, days):
+    rows = [f"2026-01-{day:02},{asset},quiet,run,0" for day in days for asset in "abc"]
+    path = tmp_path / "fleet.csv"
+    path.write_text("\n".join(["Inspection Date,Asset,observation,action,cost", *rows]))
+    return path
+
+
+def test_a_log_that_is_saved_newest_first_is_not_learned_backwards(tmp_path):
+    log = fleet_log(tmp_path, [3, 2, 1])
+    with pytest.raises(wq.WindowqError, match="earlier than the row before"):
+        wq.info(log, episode="Asset")
+    assert wq.info(log, episode="Asset", order_by="Inspection Date").source["rows_used"] == 6
+
+
+@pytest.mark.parametrize("order_by", [None, "Inspection Date"])
+def test_systems_logged_side_by_side_are_not_read_as_one(tmp_path, order_by):
+    log = fleet_log(tmp_path, [1, 2, 3])
+    with pytest.raises(wq.WindowqError, match=r"--episode \(Asset\)"):
+        wq.info(log, order_by=order_by)
+    assert wq.info(log, order_by=order_by, episode="none").source["rows_used"] == 8

@@ -33,9 +33,26 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,  # importing Rich would double the time of --help
         pretty_exceptions_enable=False,
     )
+
+    @app.callback()
+    def _(
+        version: bool = typer.Option(
+            False, "--version", callback=_version, help="Print the version."
+        ),
+    ) -> None:
+        pass
+
     for command in COMMANDS:
         app.command(command.name, help=command.help)(_callback(command))
     return app
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version  # slow to import
+
+        print(f"windowq {version('windowq')}")
+        raise typer.Exit
 
 
 def _callback(command: Command) -> Callable[..., None]:

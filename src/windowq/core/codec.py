@@ -93,7 +93,9 @@ class Codec:
                 discrete, reading = self.split(raw)
                 if isnan(sum(reading)):
                     self.refuse_nan(reading)
-            except (TypeError, ValueError, LookupError) as error:
+            except LookupError as error:
+                raise WindowqError(f"the observation {raw!r:.80} lacks a part: {error}") from error
+            except (TypeError, ValueError) as error:
                 raise WindowqError(f"the observation {raw!r:.80} is unusable: {error}") from error
             if quantiser is None:
                 return label_of(discrete)

@@ -25,7 +25,8 @@ def fact_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Lay out what a source says of itself."""
     for name, fact in facts.items():
         text = settings_text(fact) if isinstance(fact, dict) else str(fact)
-        yield name.replace("_", " "), f"{fact:,}" if type(fact) is int else text
+        if not isinstance(fact, bool):  # a flag is for programs, beside a line that says it
+            yield name.replace("_", " "), f"{fact:,}" if type(fact) is int else text
 
 
 def settings_text(settings: dict[str, Any]) -> str:

@@ -22,9 +22,11 @@ _USUAL_NAMES = {
     "truncated": ("truncated", "truncations"),
     "next_observation": ("nextobservation", "nextobservations", "nextobs"),
     "order_by": (),
-    "clock": ("step", "timestep", "t", "timestamp", "time"),  # only to check the order of rows
+    # The clock only checks the order of rows.
+    "clock": ("step", "timestep", "t", "timestamp", "datetime", "date", "time"),
 }
 _VECTORS = ("observation", "next_observation", "action")
+_CLOCK_ENDINGS = ("timestamp", "datetime", "date", "createdat", "recordedat", "loggedat")
 _VAGUE_ENDS = ("done", "dones", "terminal", "terminals")
 
 
@@ -41,9 +43,9 @@ def find_layout(columns: Sequence[Column], named: Mapping[str, Any]) -> Layout:
     for role in _USUAL_NAMES:
         if role in chosen:
             layout[role] = chosen[role]
-        elif not chosen.get(rivals.get(role, "")) and not (
-            role == "clock" and "order_by" in chosen
-        ):
+        elif role == "clock" and "order_by" in chosen:
+            layout[role] = chosen["order_by"]
+        elif not chosen.get(rivals.get(role, "")):
             layout[role] = _usual(free, role)
     layout = {role: found for role, found in layout.items() if found}
     _check(layout, columns, free if not {"terminated", "truncated"} & chosen.keys() else [])
@@ -93,7 +95,19 @@ def _usual(columns: Sequence[Column], role: str) -> list[Column]:
         numbered = takewhile(bool, (_only(_called(columns, f"{key}{i}")) for i in count()))
         if found := [column for column in numbered if column]:
             return found
-    return []
+    dated = [
+        each for each in columns if role == "clock" and _key(each.name).endswith(_CLOCK_ENDINGS)
+    ]
+    return dated if len(dated) == 1 else []
+
+
+def possible_episodes(columns: Sequence[Column], layout: Layout) -> list[str]:
+    """Name the unused columns of a log in which nothing else could tell episodes apart."""
+    if {"episode", "terminated", "truncated"} & layout.keys():
+        return []
+    used = [column for found in layout.values() for column in found]
+    unused = [column.name for column in columns if column.name and column not in used]
+    return [name for name in unused if _key(name) not in _USUAL_NAMES["clock"]]
 
 
 def _key(name: str) -> str:

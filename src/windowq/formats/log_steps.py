@@ -17,6 +17,7 @@ class StepMaker:
         self._reader, self._sign, self._late = reader, sign, late_rewards
         self._opening = True  # whether the next row opens an episode
         self.rows = self.steps = self.episodes = self.breaks = 0
+        self.ticks = self.pauses = 0  # steps at which the clock moves on, and stands still
         self.largest_later = START  # the largest symbol that follows a step
         self.unobserved_start = False
 
@@ -52,6 +53,8 @@ class StepMaker:
 
         self.rows += len(used)
         self.episodes += int(np.count_nonzero(first))
+        self.ticks += int(np.count_nonzero(after.clock > this.clock))
+        self.pauses += int(np.count_nonzero(after.clock == this.clock))
         self.breaks += int(np.count_nonzero(broken))
         parts = this.action, symbol, reward, this.observation, first
         return self._with_openings(*(parts if used.all() else (part[used] for part in parts)))

@@ -16,6 +16,7 @@ from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import ENDLESS, Source
 
 _NEGLIGIBLE = 1e-6  # the share of the discounted weight that an endless episode may lose
+ROUGHLY = 1e-3  # the same, where it is only learned from or compared
 _LONGEST_EPISODE = 20_000  # a source that goes on for longer is taken to be endless
 # The default number of episodes, by whether the source is compiled.
 _STEP_BUDGET = {True: 20_000_000, False: 200_000}

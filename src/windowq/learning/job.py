@@ -18,6 +18,7 @@ class Job:
     source: Source
     discount: float
     restart: float = 0.0
+    horizon: int = ENDLESS  # where adaptive exploration cuts an episode that does not end
     steps: int = ENDLESS
     seed: int = 0
     max_rows: int = DEFAULT_MAX_ROWS

@@ -30,7 +30,7 @@ def logger_facts(job: Job, policy: Policy) -> dict[str, Any]:
     if found.p <= _LEVEL:
         logger = (
             f"its actions depend on more than the table's memory shows ({found.split}, "
-            f"p = {found.p:.1g}), so the estimates may be biased"
+            f"at level {_LEVEL}), so the estimates may be biased"
         )
     return {
         "coverage": _coverage(policy),

@@ -16,7 +16,7 @@ from windowq.core.objective import sign_of
 from windowq.core.steps import BEGIN, START, Block
 from windowq.formats.log_database import LogTable, database
 from windowq.formats.log_labels import MISSING_MARKS, Vocabulary
-from windowq.formats.log_layout import Layout, find_layout
+from windowq.formats.log_layout import Layout, find_layout, possible_episodes
 from windowq.formats.log_reader import OBSERVED, LogReader, Sensor
 from windowq.formats.log_readings import Readings
 from windowq.formats.log_steps import StepMaker
@@ -69,9 +69,9 @@ def open_log(
             table = LogTable(connection, ahead, log, None if skip_rows is None else int(skip_rows))
             layout = find_layout(table.columns, named)
             reader = LogReader(table, layout, decimal_comma)
-            return Log(
-                name, reader, layout, Binning(bins, range, quantiser, differences), late_rewards
-            )
+            binning = Binning(bins, range, quantiser, differences)
+            spare = possible_episodes(table.columns, layout) if episode is None else []
+            return Log(name, reader, layout, binning, late_rewards, spare)
         except WindowqError as error:
             raise type(error)(f"{name}: {error}") from None
 
@@ -82,7 +82,13 @@ class Log(Source):
     recorded, portable = True, False
 
     def __init__(
-        self, name: str, reader: LogReader, layout: Layout, binning: Binning, late_rewards: bool
+        self,
+        name: str,
+        reader: LogReader,
+        layout: Layout,
+        binning: Binning,
+        late_rewards: bool,
+        spare: list[str],
     ) -> None:
         self.name, self.sense = name, "cost" if "cost" in layout else "reward"
         table, columns, comma = reader.table, reader.columns, reader.decimal_comma
@@ -107,6 +113,12 @@ class Log(Source):
             raise WindowqError(
                 f"none of its {maker.rows:,} rows is a step, which needs a next row in its "
                 "episode, a next_observation, or a true `terminated`"
+            )
+        if spare and 0 < maker.ticks <= maker.pauses and "next_observation" not in layout:
+            raise WindowqError(
+                f"most rows have the '{layout['clock'][0].name}' of the row before, as if several "
+                f"systems were logged side by side; name the column that tells them apart with "
+                f"--episode ({Labels(dict.fromkeys(spare)).preview()}), or give --episode none"
             )
         # A mark such as NA that never follows a step is a package's way to write START.
         labels = list(sensor.labels)

@@ -101,8 +101,6 @@ def measure(
     limits: Limits = DEFAULT_LIMITS,
 ) -> Evaluation:
     """`evaluate`, for a source that is open and options that are checked."""
-    if policy.observed_start and not source.observed_start:
-        raise WindowqError("the policy needs a first observation, which this source does not give")
     ours, theirs = (each.codec and each.codec.quantiser for each in (policy, source))
     if (ours and ours.to_json()) != (theirs and theirs.to_json()):
         raise WindowqError("the policy and the source cut their readings into different cells")

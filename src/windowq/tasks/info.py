@@ -73,7 +73,7 @@ def info(
         return _describe(policy, name or "in memory", rows=policy.rows, settings=policy.settings)
     with open_source(source, limits=limits, **reading) as opened:
         model, found = opened.model, dict[str, Any]()
-        if discount is not None or opened.discount != 1:
+        if discount is not None or opened.discount not in (None, 1):
             found["discount"] = discount = choose_discount(discount, opened.discount)
             if model is not None:
                 visible = float(model.start @ observed_q(model, discount).max(axis=1))

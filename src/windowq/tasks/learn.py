@@ -12,6 +12,7 @@ from windowq.core.memories import Tabulated, Window
 from windowq.core.objective import choose_discount
 from windowq.learning.counts import count
 from windowq.learning.curve import Curve
+from windowq.learning.episodes import ROUGHLY, discount_horizon
 from windowq.learning.exploration import Plan
 from windowq.learning.job import Job
 from windowq.learning.q_learning import Rate, q_learn
@@ -27,6 +28,8 @@ from windowq.tasks.solved import Learned
 from windowq.tasks.workers import choose_executor
 
 COUNTS, Q_LEARNING = "counts", "q-learning"
+
+_SHORTEST_HORIZON = 100
 
 
 def learn(
@@ -82,6 +85,7 @@ def learn(
         actions = options.choose_explore(
             explore, opened, options.UNIFORM if method else options.ADAPTIVE
         )
+        endless = restart is None and opened.model is None and opened.horizon is None
         restart = options.choose_restart(restart, opened, discount)
         transient = options.states_left_for_good(opened, actions, restart)
         remembered = options.choose_memory(window, memory, no_actions, opened, max_rows, allowed)
@@ -92,6 +96,12 @@ def learn(
         adaptive = options.explore_text(actions) == options.ADAPTIVE
         if adaptive and method:
             raise WindowqError("--method and --rate belong to a fixed --explore, not to adaptive")
+        # The value counts from a reset, so one endless episode would teach the wrong thing.
+        horizon = (
+            max(discount_horizon(discount, ROUGHLY), _SHORTEST_HORIZON)
+            if adaptive and endless
+            else None
+        )
         if method == Q_LEARNING:
             rate = "rescaled" if rate is None else rate
         chosen = {
@@ -106,13 +116,14 @@ def learn(
                 "restart": restart,
                 "seed": seed,
             }
-        chosen |= {"steps": budget, "seconds": seconds}
+        chosen |= {"horizon": horizon, "steps": budget, "seconds": seconds}
         settings |= {name: value for name, value in chosen.items() if value is not None}
 
         job = Job(
             source=opened,
             discount=discount,
             restart=restart,
+            horizon=horizon or ENDLESS,
             steps=steps,
             seed=seed,
             max_rows=max_rows,

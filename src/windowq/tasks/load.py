@@ -19,6 +19,7 @@ from windowq.sources.model_source import ModelSource
 from windowq.sources.source import Source
 
 _LOG_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq"}
+_MODEL_SUFFIXES = {".pomdp", ".mdp", ".pomdpx", ".xml"}
 _FRAME_LIBRARIES = {"pandas", "polars", "pyarrow"}
 
 
@@ -96,7 +97,13 @@ def resolve(source: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         return path, options
     from windowq.formats.model_files import read_model  # examples need no reader
 
-    return read_model(path, options["limits"]), options
+    try:
+        return read_model(path, options["limits"]), options
+    except WindowqError as error:
+        if path.suffix.lower() in _MODEL_SUFFIXES:
+            raise
+        hint = "It was read as a model: a log must end in .csv, .tsv or .parquet"
+        raise type(error)(f"{error}. {hint}") from error
 
 
 def _call(maker: Callable[..., Any], arguments: dict[str, Any], name: str) -> Any:

@@ -2,9 +2,10 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from windowq.core.errors import SourceError, import_extra
+from windowq.core.errors import SourceError, WindowqError, import_extra
 from windowq.core.files import PathLike, check_writable
 from windowq.learning.job import Job
 from windowq.learning.tables import Table, claim
@@ -31,8 +32,10 @@ class Ending:
     def __post_init__(self) -> None:
         if self.out:
             check_writable(self.out, self.source)
+            _check_suffix(self.out, "--out", ".npz")
         if self.report:
             check_writable(self.report, self.source, self.out)
+            _check_suffix(self.report, "--report", ".html", ".htm")
             import_extra("windowq.report.page", "plot")
 
     def finish(
@@ -85,3 +88,9 @@ class Ending:
             import_extra("windowq.report.page", "plot").write_page(result, self.report)
             result.saved.append(str(self.report))
         return result
+
+
+def _check_suffix(path: PathLike, option: str, *suffixes: str) -> None:
+    """A slip such as `--out run.csv` would replace a log with a policy."""
+    if Path(path).suffix.lower() not in ("", *suffixes):
+        raise WindowqError(f"{option} must end in {suffixes[0]}, not {path}")

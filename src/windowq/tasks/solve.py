@@ -135,6 +135,5 @@ def _budget_settings(job: Job, rounds: int | None, found: "Planned") -> dict[str
     budget: dict[str, Any] = {name: given for name, given in asked.items() if given is not None}
     end = "converged" if found.converged else "stopped"
     return (budget or {"budget": "default"}) | {
-        "max_rows": job.max_rows,
         end: f"after {found.rounds} rounds",
     }

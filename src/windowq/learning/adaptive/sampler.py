@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from windowq.core.steps import Block
-from windowq.learning.episodes import discount_horizon, mean_and_stderr, score
+from windowq.learning.episodes import ROUGHLY, discount_horizon, mean_and_stderr, score
 from windowq.learning.exploration import steps_per_episode
 from windowq.learning.job import Job
 from windowq.learning.tables import Table
@@ -17,16 +17,15 @@ _SHARD_STEPS = {True: 1 << 18, False: 1 << 12}  # by whether the source is compi
 _MOST_SHARDS = 32
 _EPISODES_PER_SHARD = 8  # at least: its last ones are cut short
 _FEWEST_TRIALS, _MOST_TRIALS = 4, 200_000
-_NEGLIGIBLE = 1e-3  # of the discounted weight, in a trial
 
 
 class Sampler:
     def __init__(self, job: Job) -> None:
         self._job, self._draws = job, 0
-        self._shortest = _EPISODES_PER_SHARD * steps_per_episode(job.source, job.restart)
-        self._horizon = min(
-            discount_horizon(job.discount, _NEGLIGIBLE), job.source.horizon or math.inf
+        self._shortest = _EPISODES_PER_SHARD * min(
+            steps_per_episode(job.source, job.restart), job.horizon * job.source.lanes
         )
+        self._horizon = min(discount_horizon(job.discount, ROUGHLY), job.source.horizon or math.inf)
         self._stream: Stream | None = None
 
     def round(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
@@ -34,7 +33,9 @@ class Sampler:
         job, self._draws = self._job, self._draws + 1
         if steps < self._shortest:
             seed = Purpose.LEARNING.seed(job.seed, self._draws)
-            self._stream = self._stream or job.source.open(seed, 16 * steps, job.restart)
+            self._stream = self._stream or job.source.open(
+                seed, 16 * steps, job.restart, job.horizon
+            )
             yield from job.watch.through(self._stream.blocks(behaviour, steps))
             return
         self._stream = None
@@ -43,7 +44,7 @@ class Sampler:
         shards = [(self._draws, index, (steps + index) // count) for index in range(count)]
         kept = job.executor is not None or (job.threads > 1 and job.source.compiled and count > 1)
         for blocks in job.run(
-            partial(_take, job.source, behaviour, job.restart, job.seed, kept), shards
+            partial(_take, job.source, behaviour, job.restart, job.horizon, job.seed, kept), shards
         ):
             yield from blocks
 
@@ -71,6 +72,7 @@ def _take(
     source: Source,
     behaviour: Behaviour,
     restart: float,
+    horizon: int,
     seed: int,
     kept: bool,
     watch: Watch,
@@ -78,6 +80,6 @@ def _take(
 ) -> Iterable[Block]:
     """Return a shard's blocks: `kept` whole for another thread or process, or else as they come."""
     *indices, steps = shard
-    stream = source.open(Purpose.LEARNING.seed(seed, *indices), steps, restart)
+    stream = source.open(Purpose.LEARNING.seed(seed, *indices), steps, restart, horizon)
     blocks = watch.through(stream.blocks(behaviour, steps))
     return [block.copy() for block in blocks] if kept else blocks
