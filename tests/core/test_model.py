@@ -124,3 +124,9 @@ def test_another_reward_reaches_the_kernels_and_leaves_the_original_alone():
     assert model.dynamics.reward.tolist() == REWARD
     assert model.with_reward(np.eye(2)).dynamics.reward.tolist() == [[1, 0], [0, 1]]
     assert model.reward.tolist() == REWARD
+
+
+def test_a_frame_of_rewards_is_read_by_its_labels():
+    reward = pd.DataFrame({"mend": [1, 2], "run": [3, 4]}, index=["worn", "new"])
+    model = Model([np.eye(2)] * 2, None, reward, states=["new", "worn"], actions=["run", "mend"])
+    assert model.reward.tolist() == [[4, 2], [3, 1]]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from windowq.core.binning import Binning, with_differences
+from windowq.core.binning import Binning
 from windowq.core.codec import Codec
 from windowq.core.errors import WindowqError
 from windowq.core.quantisers import Grid, Nearest
@@ -114,12 +114,11 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_differences_are_zero_at_the_start_of_each_episode():
-    readings, first = np.array([[1.0], [4.0], [9.0], [7.0]]), np.array([1, 0, 1, 0], bool)
+    readings = np.array([[1.0], [4.0], [9.0], [7.0]])
     expected, seen = [[1, 0], [4, 3], [9, 0], [7, -2]], []
     codec = Codec.of_readings(Grid([[0, 9]] * 2), differences=True)
     for episode in np.split(readings, 2):
         list(map(codec.reader(seen), episode))
-    assert with_differences(readings, first).tolist() == expected
     assert np.reshape(seen, (4, 2)).tolist() == expected
 
 

@@ -142,3 +142,11 @@ def test_an_endless_simulator_is_learned_from_many_resets():
 
     system = wq.Simulator(reset, lambda x, a, rng: (x, x, float(a == x), False), 4, 4, discount=0.9)
     assert learn(system, steps=2e4, episodes=20).value == pytest.approx(10, abs=1e-3)
+
+
+def test_the_late_steps_of_a_long_episode_are_learned_too():
+    def step(age, action, rng):
+        return age + 1, int(age >= 299), float(action == (age >= 300)), age == 399
+
+    system = wq.Simulator(lambda rng: (0, 0), step, 2, 2, discount=0.95)
+    assert learn(system, steps=1e5, episodes=2).mean_return == 400

@@ -183,3 +183,8 @@ def test_counts_and_q_learning_see_the_same_steps():
         wq.learn("example:tiger", window=2, steps=5e6, method=method, **PLAIN) for method in METHODS
     )
     np.testing.assert_array_equal(counted.policy.visits, updated.policy.visits)
+
+
+def test_a_row_never_acted_in_is_not_worth_more_than_episodes_can_earn():
+    episodes = [[0, (0, END, 1.0)]] * 200 + [[0, (1, END, 0.0)]] * 200 + [[0, (1, 1, 0.0)]] * 6
+    assert wq.learn(Scripted(episodes), window=0).policy.action([0]) == 0

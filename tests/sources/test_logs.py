@@ -278,3 +278,34 @@ def test_systems_logged_side_by_side_are_not_read_as_one(tmp_path, order_by):
     with pytest.raises(wq.WindowqError, match=r"--episode \(Asset\)"):
         wq.info(log, order_by=order_by)
     assert wq.info(log, order_by=order_by, episode="none").source["rows_used"] == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("time", ["1/2/2024", "1/13/2024", "2/1/2024"]),
+        ("Date", ["30/1/2024 10:00", "31/1/2024 9:00", "1/2/2024 8:00"]),
+        ("time", ["09:59", "10:00", "10:01"]),
+        ("inspected_at", ["2024-01-01", "2024-01-02", "2024-01-03"]),
+    ],
+)
+def test_a_clock_is_checked_as_spreadsheets_write_it(tmp_path, name, times):
+    def info(order):
+        rows = [f"{name},observation,action,reward", *(f"{time},a,b,0" for time in order)]
+        (tmp_path / "log.csv").write_text("\n".join(rows))
+        return wq.info(tmp_path / "log.csv")
+
+    assert info(times).source["rows_used"] == 2
+    with pytest.raises(wq.WindowqError, match="earlier than the row before"):
+        info(times[::-1])
+
+
+def test_continuous_actions_are_refused_and_episode_names_keep_their_case(tmp_path):
+    def info(actions):
+        rows = [f"{'aA'[row % 2]},x,{action},0" for row, action in enumerate(actions)]
+        (tmp_path / "log.csv").write_text("\n".join(["episode,observation,action,reward", *rows]))
+        return wq.info(tmp_path / "log.csv")
+
+    assert info([0.5] * 50).source["episodes"] == 2
+    with pytest.raises(wq.WindowqError, match="'action' is continuous"):
+        info([0.5 + row for row in range(50)])

@@ -76,3 +76,18 @@ def test_info_matches_the_reference_values(models, row):
     for key in ("states", "actions", "observations", "random_value", "observed_value"):
         assert getattr(found, key) == pytest.approx(float(row[key]), rel=1e-6, abs=1e-9)
     assert found.sense == row["sense"]
+
+
+def test_one_endless_episode_ends_the_search_for_returns():
+    calls = []
+
+    def step(ends, action, rng):
+        calls.append(action)
+        return ends, 0, 1.0, ends
+
+    system = wq.Simulator(lambda rng: (rng.random() < 0.9, 0), step, 1, 1, discount=0.5)
+    policy = wq.learn(system, window=0, explore="uniform", steps=10, episodes=200).policy
+    calls.clear()
+    found = wq.evaluate(system, policy, episodes=200)
+    assert found.value == pytest.approx(1.1, abs=4 * found.stderr)
+    assert len(calls) < 30_000

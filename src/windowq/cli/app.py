@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import json
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +23,11 @@ def main() -> None:
     """The entry point."""
     logging.basicConfig(format="windowq: %(message)s")
     logging.getLogger("windowq").setLevel(logging.INFO)
-    build_app()(prog_name="windowq")
+    # Only results reach standard output, even if a user's simulator prints from C.
+    results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    with results, contextlib.redirect_stdout(results):
+        build_app()(prog_name="windowq")
 
 
 def build_app() -> typer.Typer:

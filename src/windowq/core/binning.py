@@ -19,6 +19,7 @@ GIVEN, DECLARED, SAMPLED = "given", "declared", "sampled"  # where a range came 
 CELL_BUDGET = 4096
 _MOST_DEFAULT_BINS = 32
 _MOST_GRID_DIMENSIONS = 16  # by default: beyond, even two bins each leave most cells unvisited
+_MOST_DIMENSIONS = 1_000
 _DEFAULT_POINTS = 256
 _MOST_BINS, _MOST_POINTS, _MOST_CELL_BITS = 1_000_000, 10_000, 4096
 UNBOUNDED = 1e30  # spaces write "no bound" as the largest float32
@@ -59,6 +60,11 @@ class Binning:
         of `sample()` are with them. It is only called if it is needed.
         """
         sample, total = cache(sample), dimensions * (2 if self.differences else 1)
+        if total > _MOST_DIMENSIONS:
+            raise LimitError(
+                f"{total:,} continuous dimensions are past the fixed limit of {_MOST_DIMENSIONS:,}; "
+                "reduce the observation to a few features first"
+            )
         ranges, origins = self._known_ranges(dimensions, total, declared)
         if isinstance(self.quantiser, Grid | Nearest):
             return self._given(ranges, origins)
@@ -140,13 +146,6 @@ def counts(given: Any, option: str) -> list[int]:
     if not found or not all(each >= 1 and each.is_integer() for each in found):
         raise WindowqError(f"{option} takes positive whole numbers, like 8 or 3,8, not {given!r}")
     return [int(each) for each in found]
-
-
-def with_differences(readings: Floats, first: Bools) -> Floats:
-    """Add to each row its change from the row before, which is 0 where an episode is `first`."""
-    changes = np.diff(readings, axis=0, prepend=readings[:1])
-    changes[first] = 0
-    return np.hstack([readings, changes])
 
 
 def _pairs(given: Any, option: str) -> list[Any]:

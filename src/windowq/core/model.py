@@ -143,7 +143,11 @@ class Model:
     def _checked_reward(self, reward: Any) -> Floats:
         if reward is None:
             raise WindowqError("a model needs a reward R[s, a]")
-        table = _matrix(reward, "R").toarray()
+        table = _matrix(reward, "R[s, a]").toarray()
+        for axis, (name, labels) in enumerate((("index", self.states), ("columns", self.actions))):
+            own = list(getattr(reward, name, ())) if hasattr(reward, "columns") else []
+            if len(own) == len(labels) and set(own) == set(labels):  # a data frame, in any order
+                table = table.take([own.index(label) for label in labels], axis)
         shape = (len(self.states), len(self.actions))
         if table.shape != shape:
             raise WindowqError(f"R[s, a] is {table.shape}, not {shape}")

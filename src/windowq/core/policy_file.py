@@ -1,6 +1,7 @@
 """The policy file: an `.npz` of plain arrays and one JSON header. Nothing in it is code."""
 
 import json
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,15 @@ def load_policy(path: PathLike, limits: Limits | dict[str, float] | None = None)
         raise type(error)(f"{path}: {error}") from error
     except Exception as error:  # zipfile, NumPy and json each fail in many ways of their own
         raise WindowqError(f"{path} is not a whole windowq policy file: {error}") from error
+
+
+def as_policy(given: Any, limits: Limits | dict[str, float] | None) -> Policy:
+    """Return the policy that a task was given, as itself or as its file."""
+    if isinstance(given, str | os.PathLike):
+        return load_policy(given, limits)
+    if not isinstance(given, Policy):
+        raise WindowqError(f"a {type(given).__name__} is not a policy: give `.policy`, or its file")
+    return given
 
 
 def _read(header: dict[str, Any], arrays: Any) -> Policy:

@@ -5,6 +5,7 @@ from windowq.formats.log_database import Column, LogTable
 NO_EPISODE = 1 - 2**63
 NOT_A_FLAG = 2
 
+_DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y")
 _ORDERED_TYPES = ("DECIMAL(38, 9)", "TIMESTAMPTZ", "TIME")
 
 
@@ -31,19 +32,32 @@ def flag(column: Column) -> str:
 
 
 def episode(column: Column) -> str:
-    """An integer, or NO_EPISODE. Like a label, a name ignores case, padding and a trailing `.0`."""
+    """An integer, or NO_EPISODE. A name ignores padding and a trailing `.0`, but not its case."""
     if column.type in ("SMALLINT", "INTEGER", "UINTEGER", "BIGINT"):
         return f"coalesce({column.sql}::BIGINT, {NO_EPISODE})"
-    name = rf"regexp_replace(lower({column.text}), '[.,]0+$', '')"
+    name = rf"regexp_replace({column.text}, '[.,]0+$', '')"
     return f"CASE WHEN {column.text} IS NULL THEN {NO_EPISODE} ELSE (hash({name}) >> 1)::BIGINT END"
 
 
-def clock(column: Column) -> str:
+def clock(table: LogTable, column: Column) -> str:
     """A double that rises with time, or NaN."""
     if column.numeric:
         return number(column, False)
-    moment = f"epoch(TRY_CAST({column.text} AS TIMESTAMPTZ))"
-    return f"coalesce(TRY_CAST({column.text} AS DOUBLE), {moment}, 'NaN')"
+    readings = [f"TRY_CAST({column.text} AS DOUBLE)"]
+    readings += [f"epoch({moment})" for moment in _moments(column.text)]
+    ((*first_read,),) = table.select(", ".join(readings), "LIMIT 1") or [[None] * len(readings)]
+    possible = [each for each, value in zip(readings, first_read, strict=True) if value is not None]
+    if len(possible) > 1:  # such as 1/2/2025: the other rows may tell the day from the month
+        (counts,) = table.select(", ".join(f"count({each})" for each in possible))
+        possible = [possible[counts.index(max(counts))]]
+    return f"coalesce({(possible or readings)[0]}, 'NaN')"
+
+
+def _moments(text: str) -> list[str]:
+    """SQL for each way to read a time: ISO, as spreadsheets write dates, or a time of day."""
+    layouts = ([day + time for time in ("", " %H:%M", " %H:%M:%S")] for day in _DAYS)
+    local = [f"try_strptime({text}, {formats})" for formats in layouts]
+    return [f"TRY_CAST({text} AS TIMESTAMPTZ)", *local, f"TRY_CAST({text} AS TIME)"]
 
 
 def sort_key(table: LogTable, column: Column, decimal_comma: bool) -> str:

@@ -55,9 +55,8 @@ class Vocabulary:
         parts = [_unified(texts, counts, decimal_comma) for texts in cells]
         if kind == "action":  # a policy must never advise "n/a"
             parts = [[None if each in MISSING_MARKS else each for each in part] for part in parts]
-        else:
-            for column, part in zip(groups[0], parts, strict=True):
-                _check_discrete(column, part, sum(counts) / len(groups))
+        for column, part in zip(groups[0], parts, strict=True):
+            _check_discrete(column, kind, part, sum(counts) / len(groups))
         rows = list(zip(*parts, strict=True))
         ordered = sorted({row for row in rows if None not in row}, key=_order)
         self.labels = Labels(row if len(row) > 1 else row[0] for row in ordered)
@@ -92,12 +91,12 @@ class Vocabulary:
     ) -> list[Any]:
         """Return (hash, count, *texts) for each way in which the columns are filled."""
         for column in columns:
-            if column.type in ("FLOAT", "DOUBLE") and kind != "action":  # before millions are read
+            if column.type in ("FLOAT", "DOUBLE"):  # before millions are read
                 ((fractions,),) = table.select(
                     f"approx_count_distinct({column.sql})", f"WHERE {column.sql} % 1 <> 0"
                 )
                 if fractions > 2 * _MOST_FRACTIONS:
-                    raise _continuous(column)
+                    raise _continuous(column, kind)
         selected = [*self.expressions(columns), "count(*)", *(column.text for column in columns)]
         grouped = ", ".join(column.sql for column in columns)
         found = table.select(", ".join(selected), f"GROUP BY {grouped} LIMIT {most + 2}")
@@ -125,12 +124,13 @@ def _order(row: tuple[Label, ...]) -> list[tuple[int, Any]]:
     return [(isinstance(part, str) + (part in MISSING_MARKS), part) for part in row]
 
 
-def _check_discrete(column: Column, labels: Sequence[Label], rows: float) -> None:
+def _check_discrete(column: Column, kind: str, labels: Sequence[Label], rows: float) -> None:
     """Fractions that hardly ever repeat are readings, and a table of them would never apply."""
     fractions = len({label for label in labels if isinstance(label, float)})
     if fractions > np.clip(rows / 4, _FEWEST_READINGS, _MOST_FRACTIONS):
-        raise _continuous(column)
+        raise _continuous(column, kind)
 
 
-def _continuous(column: Column) -> WindowqError:
-    return WindowqError(f"the column '{column.name}' is continuous: cut it into cells with --bins")
+def _continuous(column: Column, kind: str) -> WindowqError:
+    remedy = "round it to a few levels" if kind == "action" else "cut it into cells with --bins"
+    return WindowqError(f"the column '{column.name}' is continuous: {remedy}")

@@ -18,16 +18,16 @@ _USUAL_NAMES = {
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
     "episode": ("episode", "episodeid", "episodeindex"),
-    "terminated": ("terminated", "terminations"),
-    "truncated": ("truncated", "truncations"),
+    "terminated": ("terminated", "terminations", "isterminated"),
+    "truncated": ("truncated", "truncations", "istruncated"),
     "next_observation": ("nextobservation", "nextobservations", "nextobs"),
     "order_by": (),
     # The clock only checks the order of rows.
     "clock": ("step", "timestep", "t", "timestamp", "datetime", "date", "time"),
 }
 _VECTORS = ("observation", "next_observation", "action")
-_CLOCK_ENDINGS = ("timestamp", "datetime", "date", "createdat", "recordedat", "loggedat")
-_VAGUE_ENDS = ("done", "dones", "terminal", "terminals")
+_DATED = re.compile(r"(date|timestamp|datetime|[_ ]at)$")
+_VAGUE_ENDS = ("done", "dones", "terminal", "terminals", "isdone", "isterminal", "islast")
 
 
 def find_layout(columns: Sequence[Column], named: Mapping[str, Any]) -> Layout:
@@ -95,10 +95,14 @@ def _usual(columns: Sequence[Column], role: str) -> list[Column]:
         numbered = takewhile(bool, (_only(_called(columns, f"{key}{i}")) for i in count()))
         if found := [column for column in numbered if column]:
             return found
-    dated = [
-        each for each in columns if role == "clock" and _key(each.name).endswith(_CLOCK_ENDINGS)
-    ]
+    dated = [each for each in columns if role == "clock" and _is_dated(each)]
     return dated if len(dated) == 1 else []
+
+
+def _is_dated(column: Column) -> bool:
+    return column.type.startswith(("DATE", "TIMESTAMP")) or bool(
+        _DATED.search(column.name.casefold())
+    )
 
 
 def possible_episodes(columns: Sequence[Column], layout: Layout) -> list[str]:

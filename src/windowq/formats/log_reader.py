@@ -76,7 +76,7 @@ class LogReader:
             "episode": lambda found: [log_cells.episode(found[0])],
             "terminated": lambda found: [log_cells.flag(found[0])],
             "truncated": lambda found: [log_cells.flag(found[0])],
-            "clock": lambda found: [log_cells.clock(found[0])],
+            "clock": lambda found: [log_cells.clock(self.table, found[0])],
         }
         wanted = {role: casts[role](self.columns[role]) for role in casts if role in self.columns}
         under_way = log_cells.NO_EPISODE

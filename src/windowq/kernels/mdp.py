@@ -36,8 +36,9 @@ class Estimate:
     def of(
         cls, tally: Tally, rows: int, actions: int, discount: float, untried: Floats | None = None
     ) -> "Estimate":
-        """A row with no tried action has its value in `untried`, or else the mean reward for ever.
+        """A row with no tried action has its value in `untried`, or else that of an average row.
 
+        That earns the mean reward, and terminates at the mean rate.
         Any constant there would make the policy depend on a constant added to the rewards.
         """
         tally = Tally._make(map(np.ascontiguousarray, tally, [np.int32] * 3 + [np.float64] * 2))
@@ -47,7 +48,9 @@ class Estimate:
         state = np.full(rows + 1, NOWHERE, np.int32)  # the extra one is the state of NOWHERE
         state[tried] = np.arange(len(tried))
         if untried is None:
-            untried = np.full(rows, totals.sum() / (visits.sum() or 1) / (1 - discount))
+            steps = visits.sum() or 1
+            going_on = 1 - tally.weight[tally.target == NOWHERE].sum() / steps
+            untried = np.full(rows, totals.sum() / steps / (1 - discount * going_on))
         size = len(tally.row)
         first = np.zeros(len(tried) * actions + 2, np.uint32)
         matrix = Csr(first, np.empty(size, np.uint32), np.empty(size))

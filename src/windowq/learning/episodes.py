@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,42 +55,43 @@ def play(
     seed: np.random.SeedSequence,
     episodes: int | None = None,
     fallback: Bools | None = None,
+    to_the_end: bool = True,
 ) -> Episodes:
-    """Play `episodes`, or as many as a modest budget allows. `fallback` marks nodes."""
+    """Play `episodes`, or as many as a modest budget allows. `fallback` marks nodes.
+
+    With `to_the_end` they outlast the discount, unless one turns out to be endless.
+    """
     trial_seed, main_seed = seed.spawn(2)
-    horizon = length = discount_horizon(discount)
-    if source.model is None:
+    run = partial(_play, source, behaviour, discount, fallback)
+
+    def count(length: float) -> int:
+        affordable = int(_STEP_BUDGET[source.compiled] / max(length, 1))
+        return episodes or min(max(affordable, _FEWEST), _MOST[source.compiled])
+
+    horizon = discount_horizon(discount)
+    if to_the_end and source.model is None:
         longest = source.horizon + 1 if source.horizon else max(horizon, _LONGEST_EPISODE)
-        trial = _play(source, behaviour, discount, trial_seed, 1, longest, fallback)
-        if trial.ended:
-            horizon, length = longest, int(trial.lengths[0])
-    if episodes is None:
-        affordable = _STEP_BUDGET[source.compiled] // max(length, 1)
-        episodes = min(max(affordable, _FEWEST), _MOST[source.compiled])
-    return _play(source, behaviour, discount, main_seed, episodes, horizon, fallback)
+        played = run(trial_seed, 1, longest, True)
+        if played.ended:
+            played = run(main_seed, count(played.lengths[0]), longest, True)
+        if played.ended:
+            return played
+    return run(main_seed, count(horizon), horizon, False)
 
 
 def _play(
     source: Source,
     behaviour: Behaviour,
     discount: float,
+    fallback: Bools | None,
     seed: np.random.SeedSequence,
     episodes: int,
     horizon: int,
-    fallback: Bools | None,
+    must_end: bool,
 ) -> Episodes:
-    stream, watch = source.open(seed, episodes * horizon, horizon=horizon), Watch()
-    played = score(
-        watch.through(stream.blocks(behaviour, ENDLESS)),
-        behaviour,
-        discount,
-        episodes,
-        horizon,
-        fallback,
-    )
-    if watch.failure is not None:
-        raise watch.failure
-    return played
+    stream = source.open(seed, episodes * horizon, horizon=horizon)
+    blocks = Watch().through_or_raise(stream.blocks(behaviour, ENDLESS))
+    return score(blocks, behaviour, discount, episodes, horizon, fallback, must_end)
 
 
 def score(
@@ -99,8 +101,9 @@ def score(
     most: int,
     horizon: int,
     fallback: Bools | None = None,
+    must_end: bool = False,
 ) -> Episodes:
-    """Return the whole episodes in these blocks, up to `most`.
+    """Return the whole episodes in these blocks, up to `most`, or until one fails to end.
 
     Episode k is a set one of a set lane. Taking the first to end would favour short ones.
     """
@@ -113,9 +116,11 @@ def score(
         turn = _add_up(block, behaviour.automaton, fallback, discount, lanes, turn, sums)
         if (whole := max(int(lanes[:, _EPISODE].min()), 0)) >= most:
             break
+        if must_end and sums[:, _LENGTH].max() >= horizon:
+            break
     values, returns, lengths, weight, fallback_weight = sums[:whole].T
     unseen = float(fallback_weight.sum() / (weight.sum() or 1))
-    return Episodes(values, returns, lengths, unseen, bool(lengths.max(initial=0) < horizon))
+    return Episodes(values, returns, lengths, unseen, bool(sums[:, _LENGTH].max() < horizon))
 
 
 @lean_kernel

@@ -58,6 +58,12 @@ class Watch:
         except (SourceError, KeyboardInterrupt) as error:
             self.fail(error)
 
+    def through_or_raise(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Like `through`, where a part of the steps is of no use."""
+        yield from self.through(blocks)
+        if self.failure is not None:
+            raise self.failure
+
     def fail(self, error: BaseException) -> None:
         """Stop the run because of a source's failure or of Ctrl-C."""
         if self.failure is None:

@@ -186,4 +186,4 @@ def _index(raw: Any) -> int:
     try:
         return operator.index(raw)
     except TypeError:
-        raise WindowqError(f"the observation {raw!r:.80} is not a whole number") from None
+        raise WindowqError(f"the observation {raw!r:.80} is not a whole-number index") from None

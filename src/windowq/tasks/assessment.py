@@ -79,7 +79,9 @@ class Assessment:
         if source.model is not None:
             return random_value(source.model, job.discount)
         uniform, seed = Behaviour.uniform(len(source.actions)), Purpose.EVALUATION.seed(job.seed)
-        played = play(source, uniform, job.discount, seed, _QUICK_EPISODES[source.compiled])
+        played = play(
+            source, uniform, job.discount, seed, _QUICK_EPISODES[source.compiled], to_the_end=False
+        )
         return float(played.values.mean())
 
     def _bounds(self, model: Model, measured: Evaluation) -> dict[str, Any]:

@@ -126,10 +126,8 @@ def check(
         counts = SplitCounts(opened, remembered, max_rows)
         watch = Watch(total_steps=None if steps == ENDLESS else steps)
         with showing_progress(watch, "checking", progress):
-            for block in watch.through(plan.blocks()):
+            for block in watch.through_or_raise(plan.blocks()):
                 counts.consume(block)
-        if watch.failure is not None:
-            raise watch.failure
         if watch.steps == 0:
             raise WindowqError(f"{opened.name} has no steps to check")
 

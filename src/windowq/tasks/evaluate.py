@@ -9,7 +9,7 @@ from windowq.core.files import PathLike
 from windowq.core.limits import DEFAULT_LIMITS, Limits
 from windowq.core.objective import Sense, choose_discount, sign_of
 from windowq.core.policy import Policy
-from windowq.core.policy_file import load_policy
+from windowq.core.policy_file import as_policy
 from windowq.core.results import Result, figure
 from windowq.exact.pairs import PairChain
 from windowq.learning.episodes import mean_and_stderr, play
@@ -66,7 +66,7 @@ def evaluate(
     On a model, `episodes` is only used where the exact chain is too large. The discount is the
     one that the policy was made for, unless another is given.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
+    policy = as_policy(policy, limits)
     seed = whole(seed, "--seed", 0)
     discount = choose_discount(discount, policy.discount)
     found, reading = resolve(

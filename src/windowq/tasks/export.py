@@ -7,7 +7,7 @@ from pathlib import Path
 from windowq.core.errors import WindowqError
 from windowq.core.files import PathLike, check_writable, replacing
 from windowq.core.policy import Policy
-from windowq.core.policy_file import load_policy
+from windowq.core.policy_file import as_policy
 from windowq.core.results import Result
 from windowq.formats.exports import write_automaton, write_table
 
@@ -29,7 +29,7 @@ def export(
     if write is None:
         raise WindowqError(f"--out must end in .csv or .json, not {out}")
     check_writable(out, policy)
-    policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
+    policy = as_policy(policy, limits)
     with replacing(out) as draft:
         write(policy, draft)
     return Exported(rows=policy.rows, out=str(out))

@@ -8,7 +8,7 @@ from typing import Any
 
 from windowq.core.objective import Sense, choose_discount
 from windowq.core.policy import Policy
-from windowq.core.policy_file import load_policy
+from windowq.core.policy_file import as_policy
 from windowq.core.results import Result, fact_lines, figure, python_only, settings_text
 from windowq.exact.value import observed_q, random_value
 from windowq.tasks.load import open_source
@@ -69,7 +69,7 @@ def info(
     """
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     if isinstance(source, Policy) or name.endswith(".npz") or zipfile.is_zipfile(name):
-        policy = source if isinstance(source, Policy) else load_policy(source, limits)
+        policy = as_policy(source, limits)
         return _describe(policy, name or "in memory", rows=policy.rows, settings=policy.settings)
     with open_source(source, limits=limits, **reading) as opened:
         model, found = opened.model, dict[str, Any]()

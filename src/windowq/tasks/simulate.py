@@ -8,9 +8,8 @@ from windowq.core.errors import WindowqError
 from windowq.core.files import PathLike, check_writable
 from windowq.core.objective import choose_discount
 from windowq.core.policy import Policy
-from windowq.core.policy_file import load_policy
+from windowq.core.policy_file import as_policy
 from windowq.core.results import Result, settings_text
-from windowq.core.steps import Block
 from windowq.formats.log_writer import LogWriter
 from windowq.learning.exploration import Plan
 from windowq.learning.watch import Watch
@@ -60,7 +59,7 @@ def simulate(
     if policy is not None:
         if explore is not None:
             raise WindowqError("give --policy or --explore, not both")
-        policy = policy if isinstance(policy, Policy) else load_policy(policy, limits)
+        policy = as_policy(policy, limits)
         reading["codec"] = policy.codec
         discount = policy.discount if discount is None else discount
     with open_source(source, seed=seed, limits=limits, **reading) as opened:
@@ -79,13 +78,8 @@ def simulate(
         plan, watch = Plan(opened, behaviour, steps, restart, seed), Watch(total_steps=steps)
         transcript = Transcript(opened)
         with showing_progress(watch, "simulating", progress):
-            writer.write(transcript.pages(_all_or_failure(plan, watch)), transcript.columns)
+            writer.write(
+                transcript.pages(watch.through_or_raise(plan.blocks())), transcript.columns
+            )
     settings = {"explore": acting, "restart": restart, "seed": seed}
     return Simulated(out=str(out), steps=steps, episodes=transcript.episodes, settings=settings)
-
-
-def _all_or_failure(plan: Plan, watch: Watch) -> Iterator[Block]:
-    """A log that is cut short must not replace a whole one."""
-    yield from watch.through(plan.blocks())
-    if watch.failure is not None:
-        raise watch.failure

@@ -52,7 +52,7 @@ class Solved(Evaluation):
             beside = f", against {about}{figure(self.random_value)} at random"
         yield from self.value_lines(beside)
         if self.value is None:
-            yield "value", "not measured: that takes a source that can be acted in"
+            yield "value", "not measured: the source is a log, or the run was stopped"
         if self.optimum is not None and self.gap is not None:
             low, high = map(figure, self.optimum)
             yield "optimum", f"from {low} to {high} (searched for up to {self.bound_seconds:g} s)"

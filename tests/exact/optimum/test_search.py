@@ -11,7 +11,7 @@ from scipy import sparse
 from oracles import random_model, reference_rows
 from windowq.core.model import Model
 from windowq.exact.optimum import lower, upper
-from windowq.exact.optimum.plans import best_action
+from windowq.exact.optimum.plans import best_plan
 from windowq.exact.optimum.search import bound_optimum
 from windowq.examples import tiger
 from windowq.formats.model_files import read_model
@@ -158,7 +158,7 @@ def test_bounds_stay_true_when_memory_is_full(monkeypatch):
 def test_the_plans_listen_until_they_are_sure():
     @numba.njit
     def act(plans, weights):
-        return best_action(plans, np.arange(2), weights, np.empty(len(plans.action)))
+        return plans.action[best_plan(plans, np.arange(2), weights, np.empty(len(plans.action)))[0]]
 
     model = tiger.make()
     plans = search(model).plans

@@ -96,12 +96,6 @@ def best_plan(plans: Plans, states: Ints, weights: Floats, scores: Floats) -> tu
     return plans.first[block] + best, top
 
 
-@inline
-def best_action(plans: Plans, states: Ints, weights: Floats, scores: Floats) -> int:
-    """Return the action of the best plan at a reachable belief, given by its non-zero entries."""
-    return plans.action[best_plan(plans, states, weights, scores)[0]]
-
-
 @lean_kernel
 def copy_plans(source: Plans, taken: Ints, bounds: Ints, target: Plans, shift: Ints) -> None:
     """Copy the plans taken[bounds[b]:bounds[b + 1]] of each block, from its column shift[b] on."""

@@ -11,40 +11,43 @@ from windowq.learning.job import Job
 from windowq.learning.tables import Table
 from windowq.learning.watch import Watch
 from windowq.sources.behaviour import Behaviour
-from windowq.sources.source import Purpose, Source, Stream
+from windowq.sources.source import ENDLESS, Purpose, Source, Stream
 
 _SHARD_STEPS = {True: 1 << 18, False: 1 << 12}  # by whether the source is compiled
 _MOST_SHARDS = 32
 _EPISODES_PER_SHARD = 8  # at least: its last ones are cut short
+_STRETCH = 8
 _FEWEST_TRIALS, _MOST_TRIALS = 4, 200_000
 
 
 class Sampler:
     def __init__(self, job: Job) -> None:
         self._job, self._draws = job, 0
-        self._shortest = _EPISODES_PER_SHARD * min(
-            steps_per_episode(job.source, job.restart), job.horizon * job.source.lanes
-        )
         self._horizon = min(discount_horizon(job.discount, ROUGHLY), job.source.horizon or math.inf)
         self._stream: Stream | None = None
 
     def round(self, behaviour: Behaviour, steps: int) -> Iterator[Block]:
         """Take a round in shards. If they would cut episodes too short, lanes simply go on."""
         job, self._draws = self._job, self._draws + 1
-        if steps < self._shortest:
+        # Stretches of rounds take turns: cut episodes show many starts, and whole ones late steps.
+        stretch, first = divmod(self._draws, _STRETCH)
+        horizon = ENDLESS if stretch % 2 else job.horizon
+        if first == 0 and job.horizon < ENDLESS:
+            self._stream = None
+        episode = min(steps_per_episode(job.source, job.restart), horizon * job.source.lanes)
+        shortest = _EPISODES_PER_SHARD * episode
+        if steps < shortest:
             seed = Purpose.LEARNING.seed(job.seed, self._draws)
-            self._stream = self._stream or job.source.open(
-                seed, 16 * steps, job.restart, job.horizon
-            )
+            self._stream = self._stream or job.source.open(seed, 16 * steps, job.restart, horizon)
             yield from job.watch.through(self._stream.blocks(behaviour, steps))
             return
         self._stream = None
-        count = int(steps / max(self._shortest, _SHARD_STEPS[job.source.compiled]))
+        count = int(steps / max(shortest, _SHARD_STEPS[job.source.compiled]))
         count = min(max(count, 1), _MOST_SHARDS)
         shards = [(self._draws, index, (steps + index) // count) for index in range(count)]
         kept = job.executor is not None or (job.threads > 1 and job.source.compiled and count > 1)
         for blocks in job.run(
-            partial(_take, job.source, behaviour, job.restart, job.horizon, job.seed, kept), shards
+            partial(_take, job.source, behaviour, job.restart, horizon, job.seed, kept), shards
         ):
             yield from blocks
 

@@ -23,7 +23,7 @@ def tidied(table: Table, recent: Floats, edges: tuple[Ints, ...], merge: bool) -
     node, action, _, target = edges
     taken = (action == BEGIN) | (action == choice[node])
     graph = sparse.csr_array(
-        (np.ones(taken.sum()), (node[taken], target[taken])), (tree.nodes,) * 2
+        (np.ones(taken.sum()), (node[taken].astype(np.int32), target[taken])), (tree.nodes,) * 2
     )
     reached = np.zeros(tree.nodes, bool)
     reached[reachable(graph, np.eye(1, tree.nodes, ROOT)[0])] = True
