@@ -125,18 +125,26 @@ def _draw_words(
 
 @inline
 def _unpack(joint: Joint, words: Any, block: Block, first: Any, end: Any) -> Any:
-    state_mask = np.uint32((1 << joint.state_bits) - 1)
-    action_mask = np.uint32((1 << joint.action_bits) - 1)
-    lanes, steps = np.uint64(block.lanes), np.uint32(0)
+    """Every operation is cast to 32 bits, which doubles the width of the vectors."""
+    state_bits = np.int32(joint.state_bits & 31)
+    symbol_shift = np.int32((joint.state_bits + joint.action_bits) & 31)
+    state_mask, action_mask = (
+        np.int32((1 << state_bits) - 1),
+        np.int32((1 << joint.action_bits) - 1),
+    )
+    action_field, after, steps = (
+        np.int32(action_mask << state_bits),
+        words[block.lanes :],
+        np.int32(0),
+    )
+    for entry in range(first, end):  # the symbols' array holds each reward's index for now
+        block.symbol[entry] = np.int32((after[entry] & action_field) | (words[entry] & state_mask))
     for entry in range(first, end):
-        word = words[entry + lanes]
-        letter = np.uint32(np.uint32(word & np.uint32(0x7FFFFFFF)) >> joint.state_bits)
-        block.action[entry] = np.int32(letter & action_mask) + BEGIN
-        block.symbol[entry] = np.int32(letter >> joint.action_bits) + START
-        steps = np.uint32(steps + np.uint32(letter & action_mask != 0))
-    action_field = np.uint32(action_mask << joint.state_bits)
+        block.reward[entry] = joint.reward[np.uint32(block.symbol[entry])]
     for entry in range(first, end):
-        block.reward[entry] = joint.reward[
-            (words[entry + lanes] & action_field) | (words[entry] & state_mask)
-        ]
+        word = np.int32(after[entry] & np.uint32(0x7FFFFFFF))
+        action = np.int32(np.int32(word >> state_bits) & action_mask)
+        block.action[entry] = action + BEGIN
+        block.symbol[entry] = np.int32(word >> symbol_shift) + START
+        steps = np.int32(steps + np.int32(action != 0))
     return np.int64(steps)
