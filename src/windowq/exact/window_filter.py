@@ -59,12 +59,16 @@ class WindowFilter:
         keys, nodes, joints = [], [], []
         starts = (BEGIN, (restart or _TRACE) * self._first_sight(), length), (ANY, law, length + 1)
         numbered, rows = 1, 0
+        branching = int(np.count_nonzero(self.explore)) if self.window.keeps_actions else 1
         for opening, sight, depths in starts:
             parents = ROOT
             for depth in range(1, depths + 1):
                 if depth == 1:
                     level = self._opened(opening, sight)
                 else:
+                    # Each string goes on by every action, so most refusals need no filtering.
+                    fewest = len(level.key) * branching ** min(depths - depth + 1, 40)
+                    check_rows(rows + fewest, self.max_rows, str(self.window))
                     level = self._extended(level, max(1 - restart, _TRACE), rows)
                 line, action, symbol = unpack(level.key)
                 keys.append(pack(parents + line, action, symbol))
