@@ -1,6 +1,7 @@
 """Steps a second of each learner on one core, beside the fastest peer's in the same run."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,14 @@ from benchmarks.harness import Figure, best_seconds, models_folder, one_core
 from benchmarks.peers import jax_learner, mdplib_learner
 from benchmarks.problems import sparse_model
 
-_STEPS, _PEER_STEPS = 1e8, 5_000_000
+_STEPS, _PEER_STEPS = 1e8, 3_000_000
 _PLAIN = {"explore": "uniform", "bound_seconds": 0}
 _HARMONIC_CAP = 2e9
+_PEERS = {
+    "mdplib": mdplib_learner,
+    "JAX": jax_learner,
+    "JAX with alias tables": partial(jax_learner, alias=True),
+}
 
 
 def run() -> Iterator[Figure]:
@@ -42,8 +48,8 @@ def _against_peers(
     name: str, model: wq.Model, window: int, steps: float, target: float
 ) -> Iterator[Figure]:
     peers = {
-        peer: _PEER_STEPS / best_seconds(prepare(model, window, _PEER_STEPS))
-        for peer, prepare in (("mdplib", mdplib_learner), ("JAX", jax_learner))
+        peer: _PEER_STEPS / best_seconds(prepare(model, window, _PEER_STEPS), 2)
+        for peer, prepare in _PEERS.items()
     }
     theirs = ", ".join(f"{peer} {pace / 1e6:.1f}" for peer, pace in peers.items())
     for method in ("counts", "q-learning"):

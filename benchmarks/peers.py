@@ -5,9 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 import windowq as wq
 from benchmarks.problems import as_scipy, window_mdp
+from windowq.core.arrays import Csr
+from windowq.kernels.draws import Alias
 
 _JAX_CHUNK = 250_000
 
@@ -27,7 +30,9 @@ def mdplib_learner(model: wq.Model, window: int, steps: int) -> Callable[[], obj
     return lambda: peer.QLearning(model.discount, 1.0, 0.1, 0, max_iter=steps, verbose=False)
 
 
-def jax_learner(model: wq.Model, window: int, steps: int) -> Callable[[], object]:
+def jax_learner(
+    model: wq.Model, window: int, steps: int, alias: bool = False
+) -> Callable[[], object]:
     """Update (11) in a jitted `scan`, with sparse tables and its random numbers drawn in bulk."""
     import jax
     import jax.numpy as jnp
@@ -36,7 +41,21 @@ def jax_learner(model: wq.Model, window: int, steps: int) -> Callable[[], object
     rows = len(window_mdp(model, window, model.discount).reward)  # as many as ours
     reward = jnp.asarray(model.gain, jnp.float32)
 
-    def sampler(matrices):
+    def by_alias(matrices):
+        first, buckets = Alias.of(Csr.of(sparse.vstack(matrices, "csr")))
+        buckets = buckets.reshape(-1, 3)
+        below, outcomes = jnp.asarray(buckets[:, 0] / 2**32), jnp.asarray(buckets[:, 1:], int)
+        first, width = jnp.asarray(first, int), jnp.asarray(np.diff(first), jnp.float32)
+
+        def draw(action, state, roll):
+            line = action * len(model.states) + state
+            scaled = roll * width[line]
+            bucket = first[line] + scaled.astype(int)
+            return outcomes[bucket, (scaled - jnp.floor(scaled) >= below[bucket]).astype(int)]
+
+        return draw
+
+    def by_search(matrices):
         dense = np.stack([matrix.toarray() for matrix in matrices])
         outcomes = np.argsort(-dense, axis=2)[:, :, : (dense > 0).sum(axis=2).max()]
         edges = jnp.asarray(np.take_along_axis(dense, outcomes, 2).cumsum(2)[:, :, :-1])
@@ -45,7 +64,7 @@ def jax_learner(model: wq.Model, window: int, steps: int) -> Callable[[], object
             action, state, (edges[action, state] < roll).sum()
         ]
 
-    move, sense = sampler(model.transition), sampler(model.observation)
+    move, sense = map(by_alias if alias else by_search, (model.transition, model.observation))
 
     def step(carry, drawn):
         (q, state, row), (action, first, second) = carry, drawn

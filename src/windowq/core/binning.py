@@ -62,7 +62,7 @@ class Binning:
         sample, total = cache(sample), dimensions * (2 if self.differences else 1)
         if total > _MOST_DIMENSIONS:
             raise LimitError(
-                f"{total:,} continuous dimensions are past the fixed limit of {_MOST_DIMENSIONS:,}; "
+                f"{total:,} continuous dimensions are past the limit of {_MOST_DIMENSIONS:,}; "
                 "reduce the observation to a few features first"
             )
         ranges, origins = self._known_ranges(dimensions, total, declared)

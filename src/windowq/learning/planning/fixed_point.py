@@ -12,6 +12,7 @@ import numpy as np
 from windowq.core.arrays import Floats
 
 _CYCLE = 8
+_PATIENCE = 16 * _CYCLE
 _RIDGE = 1e-14
 
 
@@ -33,6 +34,10 @@ def fixed_point(sweep: Callable[[Floats], None], point: Floats, precision: Preci
     changes, gram = np.empty((_CYCLE, len(point))), np.zeros((_CYCLE, _CYCLE))
     for sweeps in range(precision.sweeps):
         turn = sweeps % _CYCLE
+        # The jumps can lock into a loop that gains nothing. A long plain run gets out of it.
+        if sweeps > _PATIENCE and sweeps % _PATIENCE == 0:
+            for _ in range(_PATIENCE // 2):
+                sweep(point)
         change = changes[turn]
         change[:] = point
         sweep(point)
