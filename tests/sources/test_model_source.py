@@ -15,9 +15,10 @@ def entries(model, explore, steps, **options):
     return [np.concatenate(part) for part in list(zip(*blocks, strict=True))[:3]]
 
 
-def test_first_steps_follow_the_models_law():
+@pytest.mark.parametrize("cut", [{"horizon": 1}, {"restart": 1}], ids=["in stages", "at once"])
+def test_first_steps_follow_the_models_law(cut):
     model, explore = random_model(0, states=7, observations=9), np.array([0.2, 0.8])
-    action, symbol, _ = entries(model, explore, 400_000, horizon=1)
+    action, symbol, _ = entries(model, explore, 400_000, **cut)
     seen = np.bincount((9 * action + symbol)[action != BEGIN], minlength=18)
     law = [
         p * model.start @ T @ O
@@ -41,3 +42,14 @@ def test_fifty_thousand_sparse_states_are_learned():
     model = wq.Model([drift, drift], parity, parity, 0.9, start_observation=parity)
     result = wq.learn(model, window=1, explore="uniform", steps=1e5, bound_seconds=0)
     assert result.value == pytest.approx(10)
+
+
+def test_rows_of_very_different_widths_keep_their_law():
+    states = 300
+    scatter = np.vstack(
+        [np.random.default_rng(0).dirichlet(np.full(states, 5.0)), np.eye(states)[1:]]
+    )
+    model = wq.Model([scatter], np.eye(states), np.zeros((states, 1)), start=np.eye(states)[0])
+    action, symbol, _ = entries(model, np.ones(1), 200_000, restart=1)
+    seen = np.bincount(symbol[action != BEGIN], minlength=states)
+    assert stats.chisquare(seen, 200_000 * scatter[0]).pvalue > 0.001

@@ -6,7 +6,7 @@ import numpy as np
 
 from windowq.core.arrays import Ints, grown
 from windowq.core.automaton import pack, unpack
-from windowq.core.steps import ANY, UNSEEN
+from windowq.core.steps import ANY, BEGIN, UNSEEN
 from windowq.kernels.automata import advance
 from windowq.kernels.intrinsics import IN_CACHE, folded_product, prefetch
 from windowq.kernels.jit import inline, lean_kernel
@@ -166,34 +166,48 @@ def letter_at(path: Path, entry: Any) -> tuple[Any, Any, Any]:
 @inline
 def follow_known(edges: Edges, path: Path, start: int) -> Any:
     """Follow entries from `start`, and return the first whose edge is not in the table."""
-    # With its last arguments constant, each call compiles to a loop of its own.
-    if not edges.direct:
-        return _follow(edges, path, start, False, False)
-    if edges.size[0] < IN_CACHE:
-        return _follow(edges, path, start, True, False)
-    return _follow(edges, path, start, True, True)
-
-
-@inline
-def _follow(edges: Edges, path: Path, start: int, direct: bool, far: bool) -> Any:
+    if edges.direct and edges.size[0] < IN_CACHE:
+        return _follow_in_cache(edges, path, start)
     lanes = np.uint64(len(path.node) - len(path.action))
     entry, end = np.uint64(start), np.uint64(len(path.action))
     while entry < end:
         node, action, symbol = letter_at(path, entry)
-        slot = (
-            _direct_slot(edges, node, action, symbol)
-            if direct
-            else find(edges, node, action, symbol)
-        )
+        slot = find(edges, node, action, symbol)
         if is_empty(edges, slot):
             break
         number, target = number_at(edges, slot), target_at(edges, slot)
         path.edge[entry], path.node[entry + lanes] = number, target
-        if far and entry + lanes < end:
+        if edges.direct and entry + lanes < end:
             node, action, symbol = letter_at(path, entry + lanes)
             prefetch(edges.slots, _direct_slot(edges, node, action, symbol))
         entry += np.uint64(1)
     return np.int64(entry)
+
+
+@inline
+def _follow_in_cache(edges: Edges, path: Path, start: int) -> Any:
+    """A stretch of slots is worked out at a time, in a loop that vectorises."""
+    actions, symbols, nodes, numbers = path
+    later, end = nodes[len(nodes) - len(actions) :], np.uint64(len(actions))
+    by_action, by_symbol = np.int32(edges.action_stride), np.int32(edges.symbol_stride)
+    origin, first, stretch = np.int32(_direct_slot(edges, 0, 0, 0)), np.uint64(start), np.uint64(8)
+    while first < end:
+        last = min(first + stretch, end)
+        for entry in range(first, last):  # until its number is known, an entry holds its plane
+            plane = np.int32(
+                np.int32(actions[entry] * by_action) + np.int32(symbols[entry] * by_symbol)
+            )
+            numbers[entry] = np.int32(plane + origin) | np.int32(
+                -(2**31) * (actions[entry] != BEGIN)
+            )
+        for entry in range(first, last):
+            plane = np.int32(numbers[entry])
+            found = edges.slots[np.uint32((plane & 0x7FFFFFFF) + (nodes[entry] & (plane >> 31)))]
+            if found == 0:
+                return np.int64(entry)
+            numbers[entry], later[entry] = (found >> 32) - 1, found
+        first, stretch = last, min(stretch * np.uint64(4), np.uint64(2048))
+    return np.int64(end)
 
 
 @lean_kernel

@@ -137,7 +137,7 @@ def _count_shard(
 
 @lean_kernel
 def _count(edge: Any, reward: Floats, sums: Floats) -> None:
-    cells, far = sums.flat, len(sums) > IN_CACHE
+    cells, far = sums.flat, len(sums) > IN_CACHE // 8
     for entry in range(len(edge)):
         if far and entry + _AHEAD < len(edge):
             prefetch(sums, np.uint64(2) * edge[entry + _AHEAD])

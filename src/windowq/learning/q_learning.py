@@ -59,15 +59,10 @@ class QLearner:
         rows = self._tracker.rows_of(self._tracker.follow(block).node).view(np.uint32)
         self._cells = grown(self._cells, self._tracker.rows)
         slope, power = self._rate
-        _update(
-            block,
-            rows,
-            self._cells,
-            self._width,
-            self._discount,
-            slope,
-            None if power == 1 else power,
-        )
+        # Numba compiles the branches for None away.
+        ahead = _AHEAD if self._cells.size > 2 * IN_CACHE else None
+        rate = slope, None if power == 1 else power
+        _update(block, rows, self._cells, self._width, self._discount, *rate, ahead)
 
     def table(self) -> Table:
         memory, new_row = self._tracker.freeze()
@@ -95,15 +90,16 @@ def _update(
     discount: float,
     slope: float,
     power: float | None,
+    ahead: Any,
 ) -> None:
     actions, two = np.uint64(len(width) or table.shape[1] - 1), np.uint64(2)
     stride, lanes, cells = two * actions + two, np.uint64(block.lanes), table.flat
     entries = np.uint64(len(block.action))
-    prefetched = entries - min(entries, _AHEAD) if table.size > 2 * IN_CACHE else np.uint64(0)
     for entry in range(entries):
-        if entry < prefetched:
-            prefetch(table, rows[entry + lanes + _AHEAD] * stride)
-            prefetch(table, rows[entry + lanes + _AHEAD] * stride + stride - np.uint64(1))
+        if ahead is not None:
+            coming = rows[min(entry + ahead, entries - np.uint64(1)) + lanes] * stride
+            prefetch(table, coming)
+            prefetch(table, coming + stride - np.uint64(1))
         row, next_row, action = rows[entry], rows[entry + lanes], np.int64(block.action[entry])
         following = next_row * stride + two
         best = cells[following]

@@ -16,13 +16,14 @@ from windowq.kernels.draws import Alias, draw, random_bits
 from windowq.kernels.jit import inline, lean_kernel
 
 _MOST_BUCKETS = 1 << 19  # beyond the cache, drawing in stages is faster
+_PADDED_BUCKETS = 1 << 13  # up to here, padding costs no cache misses
 
 # A word holds, from its top: the bit CUT, the symbol - START, the action - BEGIN, and the state.
 CUT = np.uint32(1 << 31)  # the lane's next entry begins an episode
 
 
 class Joint(NamedTuple):
-    buckets: Ints  # (threshold, word below it, word otherwise), by bucket and then state
+    steps: Alias  # of words; with no `first`, its rows are padded to one width and interleaved
     start: Alias  # of words
     reward: Floats  # by a word's action and the state before it
     state_bits: np.uint32
@@ -38,9 +39,8 @@ class Joint(NamedTuple):
             (T != 0) @ np.diff(O.indptr)
             for T, O in zip(model.transition, model.observation, strict=True)
         )
-        bucket_bits = max(int(widths.max()) - 1, 1).bit_length()
         word_bits = state_bits + action_bits + len(model.observations).bit_length()
-        if word_bits > 31 or 1 << (state_bits + bucket_bits) > _MOST_BUCKETS:
+        if word_bits > 31 or widths.sum() > _MOST_BUCKETS:
             return None
 
         def word(action: int, state: Ints, symbol: Ints) -> Ints:
@@ -57,21 +57,27 @@ class Joint(NamedTuple):
         state, symbol, chance = model.first_step
         reward = np.zeros((actions + 1, 1 << state_bits))
         reward[1:, :states] = model.gain.T
+        order = np.argsort(before, kind="stable")
+        before, words, chances = before[order], words[order], chances[order]
+        first = np.searchsorted(before, np.arange(states + 1)).astype(np.uint32)
+        bucket_bits = max(int(widths.max()) - 1, 1).bit_length()
+        if 1 << (state_bits + bucket_bits) <= max(2 * len(words), _PADDED_BUCKETS):
+            steps = Alias(
+                first[:0], _even_buckets(before, words, chances, 1 << state_bits, bucket_bits)
+            )
+        else:
+            steps = Alias.of(Csr(first, words, chances))
+        start = Alias.single(word(BEGIN, state, symbol), chance)
         return cls(
-            _even_buckets(before, words, chances, 1 << state_bits, bucket_bits),
-            Alias.single(word(BEGIN, state, symbol), chance),
-            reward.ravel(),
-            *map(np.uint32, (state_bits, action_bits, bucket_bits)),
+            steps, start, reward.ravel(), *map(np.uint32, (state_bits, action_bits, bucket_bits))
         )
 
 
 def _even_buckets(row: Ints, words: Ints, chances: Floats, rows: int, bits: int) -> Ints:
     """Alias tables of one width, whose thresholds compare with the very bits that chose them."""
-    order = np.argsort(row, kind="stable")
-    row = row[order]
     place = row, np.arange(len(row)) - np.searchsorted(row, row)
     column, weight = np.zeros((rows, 1 << bits), np.uint32), np.zeros((rows, 1 << bits))
-    column[place], weight[place] = words[order], chances[order]
+    column[place], weight[place] = words, chances
     first = np.arange(rows + 1, dtype=np.uint32) << bits
     buckets = Alias.of(Csr(first, column.ravel(), weight.ravel())).buckets.reshape(rows, -1, 3)
     buckets[:, :, 0] >>= bits
@@ -93,7 +99,10 @@ def fill_at_once(
             np.uint64(filled),
             np.uint64(min(filled + block.steps - taken, len(block.action))),
         )
-        _draw_words(joint, restart, counter, words, np.uint64(block.lanes), first, end)
+        if len(joint.steps.first):  # each call compiles to a loop of its own
+            _draw_words(joint, restart, counter, words, np.uint64(block.lanes), first, end, False)
+        else:
+            _draw_words(joint, restart, counter, words, np.uint64(block.lanes), first, end, True)
         taken += _unpack(joint, words, block, first, end)
         filled = np.int64(end)  # type: ignore[assignment]
     for lane in range(block.lanes):
@@ -103,21 +112,32 @@ def fill_at_once(
 
 @inline
 def _draw_words(
-    joint: Joint, restart: Any, counter: Any, words: Any, lanes: Any, first: Any, end: Any
+    joint: Joint,
+    restart: Any,
+    counter: Any,
+    words: Any,
+    lanes: Any,
+    first: Any,
+    end: Any,
+    padded: bool,
 ) -> None:
     state_bits = np.uint64(joint.state_bits)
     state_mask, shift = (
         (np.uint64(1) << state_bits) - np.uint64(1),
         np.uint64(32) - joint.bucket_bits,
     )
-    now = counter[0]
+    now, buckets = counter[0], joint.steps.buckets
     for entry in range(first, end):
         now, bits, restart_bits = random_bits(now)
         if words[entry] & CUT:
             words[entry + lanes] = draw(joint.start, np.uint64(0), bits)
             continue
-        bucket = np.uint64(3) * ((bits >> shift) << state_bits | (words[entry] & state_mask))
-        word = joint.buckets[bucket + np.uint64(1) + np.uint64(bits >= joint.buckets[bucket])]
+        state = words[entry] & state_mask
+        if padded:
+            bucket = np.uint64(3) * ((bits >> shift) << state_bits | state)
+            word = np.uint64(buckets[bucket + np.uint64(1) + np.uint64(bits >= buckets[bucket])])
+        else:
+            word = draw(joint.steps, state, bits)
         # The difference wraps around, and so has its high bits set, if the lane restarts.
         words[entry + lanes] = word | ((restart_bits - restart) >> np.uint64(32) & CUT)
     counter[0] = now
