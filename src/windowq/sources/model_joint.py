@@ -1,7 +1,7 @@
-"""The fastest way to sample a model: under memoryless exploration, one draw makes a whole step.
+"""The fastest way to sample a model: one draw gives the action, next state and symbol in a word.
 
-Each state has an alias table over (action, next state, symbol), packed in one word. Only that
-lookup depends on the step before, so everything else is left to loops that vectorise.
+Under memoryless exploration each state has an alias table of words. Under any other behaviour,
+each action and state has. Everything after that draw is left to loops that vectorise.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from windowq.core.model import Model
 from windowq.core.steps import BEGIN, START, Block
 from windowq.kernels.draws import Alias, draw, random_bits
 from windowq.kernels.jit import inline, lean_kernel
+from windowq.sources.behaviour import Actor, choose, observe
 
 _MOST_BUCKETS = 1 << 19  # beyond the cache, drawing in stages is faster
 _PADDED_BUCKETS = 1 << 13  # up to here, padding costs no cache misses
@@ -23,91 +24,117 @@ CUT = np.uint32(1 << 31)  # the lane's next entry begins an episode
 
 
 class Joint(NamedTuple):
-    steps: Alias  # of words; with no `first`, its rows are padded to one width and interleaved
-    start: Alias  # of words
+    """The last `row_bits` of a lane's word say which row of `steps` draws its next."""
+
+    steps: Alias  # with no `first`, its rows are padded to one width and interleaved
+    start: Alias
     reward: Floats  # by a word's action and the state before it
     state_bits: np.uint32
     action_bits: np.uint32
+    row_bits: np.uint32
     bucket_bits: np.uint32
 
     @classmethod
-    def of(cls, model: Model, explore: Floats) -> "Joint | None":
-        """Return None if the table would be too large."""
+    def of(cls, model: Model, explore: Floats | None) -> "Joint | None":
+        """Without `explore`, rows are by action and state. Return None if that is too large."""
         states, actions = model.gain.shape
         state_bits, action_bits = (states - 1).bit_length(), actions.bit_length()
-        widths: Any = sum(
-            (T != 0) @ np.diff(O.indptr)
-            for T, O in zip(model.transition, model.observation, strict=True)
-        )
+        row_bits = state_bits + (action_bits if explore is None else 0)
+        pairs = zip(model.transition, model.observation, strict=True)
+        size = sum(int(np.diff(O.indptr)[T.indices].sum()) for T, O in pairs)
         word_bits = state_bits + action_bits + len(model.observations).bit_length()
-        if word_bits > 31 or widths.sum() > _MOST_BUCKETS:
+        if word_bits > 31 or size > _MOST_BUCKETS:
             return None
 
-        def word(action: int, state: Ints, symbol: Ints) -> Ints:
+        def word(action: int, state: Ints, symbol: Any) -> Ints:
             letter = (symbol - START) << action_bits | (action - BEGIN)
             return (letter << state_bits | state).astype(np.uint32)
 
-        parts = []
-        for action in np.flatnonzero(explore).tolist():
+        parts, weights = [], np.ones(actions) if explore is None else explore
+        for action in np.flatnonzero(weights).tolist():
             moved = sparse.coo_array(model.transition[action])
             seen = sparse.coo_array(model.observation[action][moved.col])
-            chance = explore[action] * moved.data[seen.row] * seen.data
-            parts.append((moved.row[seen.row], word(action, moved.col[seen.row], seen.col), chance))
-        before, words, chances = map(np.concatenate, zip(*parts, strict=True))
+            row = word(action, moved.row[seen.row], START) & ((1 << row_bits) - 1)
+            chance = weights[action] * moved.data[seen.row] * seen.data
+            parts.append((row, word(action, moved.col[seen.row], seen.col), chance))
+        row, words, chances = map(np.concatenate, zip(*parts, strict=True))
+        steps, bucket_bits = _alias(row, words, chances, 1 << row_bits)
         state, symbol, chance = model.first_step
+        start = Alias.single(word(BEGIN, state, symbol), chance)
         reward = np.zeros((actions + 1, 1 << state_bits))
         reward[1:, :states] = model.gain.T
-        order = np.argsort(before, kind="stable")
-        before, words, chances = before[order], words[order], chances[order]
-        first = np.searchsorted(before, np.arange(states + 1)).astype(np.uint32)
-        bucket_bits = max(int(widths.max()) - 1, 1).bit_length()
-        if 1 << (state_bits + bucket_bits) <= max(2 * len(words), _PADDED_BUCKETS):
-            steps = Alias(
-                first[:0], _even_buckets(before, words, chances, 1 << state_bits, bucket_bits)
-            )
-        else:
-            steps = Alias.of(Csr(first, words, chances))
-        start = Alias.single(word(BEGIN, state, symbol), chance)
-        return cls(
-            steps, start, reward.ravel(), *map(np.uint32, (state_bits, action_bits, bucket_bits))
-        )
+        bits = map(np.uint32, (state_bits, action_bits, row_bits, bucket_bits))
+        return cls(steps, start, reward.ravel(), *bits)
 
 
-def _even_buckets(row: Ints, words: Ints, chances: Floats, rows: int, bits: int) -> Ints:
-    """Alias tables of one width, whose thresholds compare with the very bits that chose them."""
-    place = row, np.arange(len(row)) - np.searchsorted(row, row)
+def _alias(row: Ints, words: Ints, chances: Floats, rows: int) -> tuple[Alias, int]:
+    """Pad where that is cheap: a threshold then compares with the very bits that chose it."""
+    order = np.argsort(row, kind="stable")
+    row, words, chances = row[order], words[order], chances[order]
+    first = np.searchsorted(row, np.arange(rows + 1)).astype(np.uint32)
+    bits = max(int(np.diff(first).max()) - 1, 1).bit_length()
+    if rows << bits > max(2 * len(words), _PADDED_BUCKETS):
+        return Alias.of(Csr(first, words, chances)), bits
+    place = row, np.arange(len(row)) - first[row]
     column, weight = np.zeros((rows, 1 << bits), np.uint32), np.zeros((rows, 1 << bits))
     column[place], weight[place] = words, chances
     first = np.arange(rows + 1, dtype=np.uint32) << bits
     buckets = Alias.of(Csr(first, column.ravel(), weight.ravel())).buckets.reshape(rows, -1, 3)
     buckets[:, :, 0] >>= bits
     buckets[:, :, 0] += np.arange(1 << bits, dtype=np.uint32) << (32 - bits)
-    return buckets.transpose(1, 0, 2).ravel()
+    return Alias(first[:0], buckets.transpose(1, 0, 2).ravel()), bits
 
 
 @lean_kernel
 def fill_at_once(
-    joint: Joint, restart: Any, counter: Any, words: Any, block: Block
+    joint: Joint,
+    actor: Actor | None,
+    restart: Any,
+    counter: Any,
+    words: Any,
+    nodes: Any,
+    block: Block,
 ) -> tuple[int, int]:
     """Fill a block, or take its `steps`. Return the numbers of entries and of steps.
 
-    `words` is scratch. Its first elements are the lanes' last words, both before and after.
+    `words` and `nodes` are scratch. They begin with the lanes' own, both before and after.
     """
-    filled = taken = 0
+    filled, taken, lanes = 0, 0, np.uint64(block.lanes)
     while taken < block.steps and filled < len(block.action):
-        first, end = (
-            np.uint64(filled),
-            np.uint64(min(filled + block.steps - taken, len(block.action))),
-        )
+        room = min(block.steps - taken, len(block.action) - filled)
+        if actor is not None:
+            room = min(room, block.lanes)  # an action waits for its lane's last symbol
+        first, end = np.uint64(filled), np.uint64(filled + room)
+        if actor is not None:
+            _choose_rows(joint, actor, counter, words, nodes, first, end)
         if len(joint.steps.first):  # each call compiles to a loop of its own
-            _draw_words(joint, restart, counter, words, np.uint64(block.lanes), first, end, False)
+            _draw_words(joint, restart, counter, words, lanes, first, end, False)
         else:
-            _draw_words(joint, restart, counter, words, np.uint64(block.lanes), first, end, True)
+            _draw_words(joint, restart, counter, words, lanes, first, end, True)
         taken += _unpack(joint, words, block, first, end)
-        filled = np.int64(end)  # type: ignore[assignment]
+        if actor is not None:
+            for entry in range(first, end):
+                nodes[entry + lanes] = observe(
+                    actor, nodes[entry], block.action[entry], block.symbol[entry]
+                )
+        filled += room
     for lane in range(block.lanes):
-        words[lane] = words[filled + lane]
+        words[lane], nodes[lane] = words[filled + lane], nodes[filled + lane]
     return filled, taken
+
+
+@inline
+def _choose_rows(
+    joint: Joint, actor: Actor, counter: Any, words: Any, nodes: Any, first: Any, end: Any
+) -> None:
+    """Put each lane's next action in its word, in place of the last."""
+    now, shift = counter[0], np.uint64(joint.state_bits)
+    kept = CUT | ((np.uint64(1) << shift) - np.uint64(1))
+    for entry in range(first, end):
+        now, bits, _ = random_bits(now)
+        action = choose(actor, np.uint64(nodes[entry]), bits)
+        words[entry] = (words[entry] & kept) | (action + np.uint64(-BEGIN)) << shift
+    counter[0] = now
 
 
 @inline
@@ -121,23 +148,20 @@ def _draw_words(
     end: Any,
     padded: bool,
 ) -> None:
-    state_bits = np.uint64(joint.state_bits)
-    state_mask, shift = (
-        (np.uint64(1) << state_bits) - np.uint64(1),
-        np.uint64(32) - joint.bucket_bits,
-    )
+    row_bits, shift = np.uint64(joint.row_bits), np.uint64(32) - joint.bucket_bits
+    row_mask = (np.uint64(1) << row_bits) - np.uint64(1)
     now, buckets = counter[0], joint.steps.buckets
     for entry in range(first, end):
         now, bits, restart_bits = random_bits(now)
         if words[entry] & CUT:
             words[entry + lanes] = draw(joint.start, np.uint64(0), bits)
             continue
-        state = words[entry] & state_mask
+        row = words[entry] & row_mask
         if padded:
-            bucket = np.uint64(3) * ((bits >> shift) << state_bits | state)
+            bucket = np.uint64(3) * ((bits >> shift) << row_bits | row)
             word = np.uint64(buckets[bucket + np.uint64(1) + np.uint64(bits >= buckets[bucket])])
         else:
-            word = draw(joint.steps, state, bits)
+            word = draw(joint.steps, row, bits)
         # The difference wraps around, and so has its high bits set, if the lane restarts.
         words[entry + lanes] = word | ((restart_bits - restart) >> np.uint64(32) & CUT)
     counter[0] = now

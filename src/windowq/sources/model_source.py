@@ -52,7 +52,7 @@ class ModelSource(Source):
         self.actions, self.observations = model.actions, model.observations
         self.discount, self.sense = model.discount, model.sense
         self.observed_start = model.observed_start
-        self._joints: dict[bytes, Joint | None] = {}
+        self._joints: dict[bytes | None, Joint | None] = {}
 
     def open(
         self, seed: np.random.SeedSequence, steps: int, restart: float = 0.0, horizon: int = ENDLESS
@@ -61,11 +61,12 @@ class ModelSource(Source):
         lanes = int(min(max(episodes / _EPISODES_PER_LANE, 1), _MOST_LANES))
         return _Lanes(self, lanes, seed, restart, horizon)
 
-    def joint(self, explore: Floats) -> Joint | None:
-        """Return the table that draws whole steps under this exploration, if it is small."""
-        if explore.tobytes() not in self._joints:
-            self._joints[explore.tobytes()] = Joint.of(self.model, explore)
-        return self._joints[explore.tobytes()]
+    def joint(self, explore: Floats | None) -> Joint | None:
+        """Return `Joint.of` this model, which is built once."""
+        key = None if explore is None else explore.tobytes()
+        if key not in self._joints:
+            self._joints[key] = Joint.of(self.model, explore)
+        return self._joints[key]
 
     @cached_property
     def tables(self) -> _Tables:
@@ -93,7 +94,7 @@ class _Lanes:
     ) -> None:
         self._source, self._count, self._horizon = source, lanes, horizon
         self._restart, self._counter = np.uint64(round(restart * 2**32)), counter_from(seed)
-        self._words = np.empty(_BLOCK + lanes, np.uint32)
+        self._words, self._nodes = np.empty((2, _BLOCK + lanes), np.uint32)
         self._words[:lanes] = CUT
         self._staged = _Staged._make(np.zeros(size, np.uint64) for size in [lanes] * 4 + [1])
         self._automaton: Automaton | None = None
@@ -112,14 +113,24 @@ class _Lanes:
 
     def _filler(self, behaviour: Behaviour) -> Callable[[Block], tuple[int, int]]:
         source, shared = self._source, (self._restart, self._counter)
-        if behaviour.automaton.nodes == 1 and self._horizon == ENDLESS and self._automaton is None:
-            joint = source.joint(behaviour.probabilities[0])
-            if joint is not None:
-                return partial(fill_at_once, joint, *shared, self._words)
         if behaviour.automaton is not self._automaton:
-            self._automaton, self._staged.node[:] = behaviour.automaton, ROOT
-        actor = behaviour.actor(len(source.observations))
-        return partial(_fill_in_stages, source.tables, actor, *shared, self._horizon, self._staged)
+            self._automaton = behaviour.automaton
+            self._nodes[: self._count] = self._staged.node[:] = ROOT
+        memoryless, symbols = behaviour.automaton.nodes == 1, len(source.observations)
+        # Which way is taken depends on the model and the horizon alone, so lanes keep to it.
+        if self._horizon == ENDLESS and (
+            joint := source.joint(behaviour.probabilities[0] if memoryless else None)
+        ):
+            actor = None if memoryless else behaviour.actor(symbols)
+            return partial(fill_at_once, joint, actor, *shared, self._words, self._nodes)
+        return partial(
+            _fill_in_stages,
+            source.tables,
+            behaviour.actor(symbols),
+            *shared,
+            self._horizon,
+            self._staged,
+        )
 
 
 @lean_kernel
@@ -132,7 +143,7 @@ def _fill_in_stages(
     lanes: _Staged,
     block: Block,
 ) -> tuple[int, int]:
-    """Like `fill_at_once`, for any behaviour and model. Each stage is a short loop over lanes."""
+    """Like `fill_at_once`, for a large model or a horizon. Each stage is a short loop over lanes."""
     now, first, filled, taken = counter[0], lanes.turn[0], 0, 0
     while taken < block.steps and filled < len(block.action):
         room: Any = min(
