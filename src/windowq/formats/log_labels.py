@@ -12,6 +12,7 @@ from windowq.core.errors import LimitError, WindowqError
 from windowq.core.labels import Label, Labels, spelling
 from windowq.formats.exports import as_text
 from windowq.formats.log_database import Column, LogTable
+from windowq.kernels.jit import lean_kernel
 
 EMPTY, PARTLY_EMPTY = -1, -9  # in place of an index
 
@@ -81,10 +82,9 @@ class Vocabulary:
 
     def indices(self, hashes: Any) -> Ints:
         """Return an index for each row, or EMPTY, or PARTLY_EMPTY."""
-        place = self._first.take((hashes >> self._shift).view(np.int64))
-        (shared,) = np.nonzero(self._hashes.take(place) != hashes)
-        place[shared] = np.searchsorted(self._hashes, hashes[shared])
-        return self._indices.take(place)
+        found = np.empty(len(hashes), np.int32)
+        _look_up(np.asarray(hashes), self._shift, self._first, self._hashes, self._indices, found)
+        return found
 
     def _distinct(
         self, table: LogTable, columns: Sequence[Column], kind: str, most: int
@@ -105,6 +105,16 @@ class Vocabulary:
         if not found:
             raise WindowqError("it has no rows")
         return found
+
+
+@lean_kernel
+def _look_up(wanted: Any, shift: Any, first: Any, hashes: Any, indices: Any, found: Any) -> None:
+    """Every wanted hash is among the sorted ones, at or after the first of its bucket."""
+    for row in range(len(wanted)):
+        place = np.uint64(first[wanted[row] >> shift])
+        while place + np.uint64(1) < len(hashes) and hashes[place] != wanted[row]:
+            place += np.uint64(1)
+        found[row] = indices[min(place, np.uint64(len(indices) - 1))]
 
 
 def _unified(texts: Sequence[str | None], counts: Sequence[int], comma: bool) -> list[Label]:

@@ -1,6 +1,7 @@
 """From the rows of a log to steps. A row is a step once it is known what followed it."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from windowq.core.arrays import Bools, Floats, Ints
 from windowq.core.steps import BEGIN, END, START, Block
 from windowq.formats.log_labels import EMPTY
 from windowq.formats.log_reader import LogReader, Rows
+from windowq.kernels.jit import lean_kernel
 
 
 class StepMaker:
@@ -67,11 +69,16 @@ class StepMaker:
         self.steps += len(action)
         self.unobserved_start |= bool((openings == START).any())
         self.largest_later = int(symbol.max(initial=self.largest_later))
-        return Block.of(
-            np.insert(action, places, BEGIN),
-            np.insert(symbol, places, openings),
-            np.insert(reward, places, 0.0),
+        entries = len(action) + len(places)
+        block = Block(
+            np.empty(entries, np.int32),
+            np.empty(entries, np.int32),
+            np.empty(entries),
+            1,
+            len(action),
         )
+        _interleave(action, symbol, reward, observation, first, block)
+        return block
 
     def _breaks(self, this: Rows, after: Rows) -> Bools:
         """Mark the rows whose next observation is not that of the next row."""
@@ -117,6 +124,28 @@ class StepMaker:
         wrong = needed & ~np.isfinite(paying.reward)
         self._reader.refuse(wrong, paying.row, "reward", f"is not a finite number{hint}")
         return paying.reward if self._sign > 0 else 0.0 - paying.reward
+
+
+@lean_kernel
+def _interleave(
+    action: Any, symbol: Any, reward: Any, observation: Any, first: Any, block: Block
+) -> None:
+    """Copy the steps, with a BEGIN entry before each episode's first."""
+    entry = 0
+    for step in range(len(action)):
+        if first[step]:
+            block.action[entry], block.symbol[entry], block.reward[entry] = (
+                BEGIN,
+                observation[step],
+                0.0,
+            )
+            entry += 1
+        block.action[entry], block.symbol[entry], block.reward[entry] = (
+            action[step],
+            symbol[step],
+            reward[step],
+        )
+        entry += 1
 
 
 def _sliced(page: Rows, part: slice) -> Rows:

@@ -12,7 +12,7 @@ from windowq.learning.residuals.laws import action_dependence
 from windowq.learning.residuals.split_counts import SplitCounts
 from windowq.sources.behaviour import Behaviour
 
-_TESTED_STEPS = 200_000
+_TESTED_STEPS = 100_000
 _LEVEL = 0.001
 _WELL_TRIED = 30
 

@@ -78,8 +78,8 @@ def _alias(row: Ints, words: Ints, chances: Floats, rows: int) -> tuple[Alias, i
     place = row, np.arange(len(row)) - first[row]
     column, weight = np.zeros((rows, 1 << bits), np.uint32), np.zeros((rows, 1 << bits))
     column[place], weight[place] = words, chances
-    first = np.arange(rows + 1, dtype=np.uint32) << bits
-    buckets = Alias.of(Csr(first, column.ravel(), weight.ravel())).buckets.reshape(rows, -1, 3)
+    even = np.arange(rows + 1, dtype=np.uint32) << bits
+    buckets = Alias.of(Csr(even, column.ravel(), weight.ravel())).buckets.reshape(rows, -1, 3)
     buckets[:, :, 0] >>= bits
     buckets[:, :, 0] += np.arange(1 << bits, dtype=np.uint32) << (32 - bits)
     return Alias(first[:0], buckets.transpose(1, 0, 2).ravel()), bits

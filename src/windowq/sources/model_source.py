@@ -143,7 +143,7 @@ def _fill_in_stages(
     lanes: _Staged,
     block: Block,
 ) -> tuple[int, int]:
-    """Like `fill_at_once`, for a large model or a horizon. Each stage is a short loop over lanes."""
+    """Like `fill_at_once`, for a large model or a horizon. A stage is a loop over lanes."""
     now, first, filled, taken = counter[0], lanes.turn[0], 0, 0
     while taken < block.steps and filled < len(block.action):
         room: Any = min(
