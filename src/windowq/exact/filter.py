@@ -12,6 +12,7 @@ from windowq.core.labels import Label
 from windowq.core.model import Model, distribution
 
 _LARGEST_DIRECT = 3_000  # states; beyond it a sparse factorisation can fill in
+_SMALL, _QUICK_RESTART = 500, 0.005  # with restarts this frequent, iterating soon wins
 _MOST_SWEEPS = 1_000_000
 
 
@@ -58,7 +59,7 @@ def invariant_law(model: Model, explore: Any = None, restart: float = 0.0) -> Fl
     states = reachable(chain, model.start) if restart else recurrent_states(model, chain)
     inner, law = chain[states][:, states], np.zeros(len(model.states))
     start = model.start[states] if restart else np.full(len(states), 1 / len(states))
-    if len(states) > _LARGEST_DIRECT:
+    if len(states) > (_LARGEST_DIRECT if restart < _QUICK_RESTART else _SMALL):
         law[states] = long_run(lambda now: now @ inner, start, restart)
         return law
     from scipy.sparse.linalg import spsolve  # slow to import
