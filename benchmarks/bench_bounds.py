@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 from benchmarks.harness import Figure, models_folder, reference_rows
 from windowq.core.model import Model
+from windowq.core.objective import own_interval
 from windowq.exact.optimum.search import bound_optimum
 from windowq.examples import tiger
 from windowq.formats.model_files import read_model
@@ -59,5 +60,5 @@ def timed(
 ) -> tuple[float, float, float]:
     began = time.perf_counter()
     found = bound_optimum(model, model.discount, seconds=seconds, threads=threads, rounds=rounds)
-    low, high = sorted((model.sign * found.low, model.sign * found.high))
+    low, high = own_interval(model.sense, found.low, found.high)
     return low, high, time.perf_counter() - began

@@ -20,6 +20,11 @@ def sign_of(sense: str) -> float:
     return 1.0 if sense == "reward" else -1.0
 
 
+def own_interval(sense: str, low: float, high: float) -> tuple[float, float]:
+    """Return bounds on the maximised quantity as (low, high) in a source's own units."""
+    return (low + 0.0, high + 0.0) if sign_of(sense) > 0 else (0.0 - high, 0.0 - low)
+
+
 def check_discount(discount: object) -> float:
     """Return a discount from 0 to 1 as a float."""
     if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:

@@ -9,7 +9,7 @@ from windowq.core.steps import ANY, END, Block
 from windowq.learning.counts import Counts
 from windowq.learning.job import Job
 from windowq.learning.significance import add_to_suffixes, sums_by
-from windowq.learning.tree import grow, prune, sapling, string_keys
+from windowq.learning.tree import depths, grow, memoryless, prune, sapling, string_keys
 
 _FEWEST_VISITS, _VISITS_PER_ACTION = 12, 4
 _MOST_CELLS = 1 << 18  # strings times actions
@@ -43,13 +43,11 @@ def frequent_strings(job: Job, sample: list[Block], share: float) -> Automaton:
         if len(keys) == 0 and length > 0:
             break
         tree, origin = grow(tree, *unpack(keys))
-        depth = _depths(tree)
+        depth = depths(tree)
         visits = np.where(depth > length, np.inf, visits[origin])
         if job.watch.over and length > 0:
             break
-    parent, action, _ = unpack(tree.key)
-    is_symbol = np.append(True, (parent == ROOT) & (action == ANY))
-    return prune(tree, is_symbol | (visits > too_few))[0]
+    return prune(tree, memoryless(tree) | (visits > too_few))[0]
 
 
 def _symbols(job: Job, sample: list[Block]) -> Ints:
@@ -76,11 +74,3 @@ def _extensions(
         node = tree.fallback[node]
     distinct, which = np.unique(np.concatenate([*keys, np.zeros(0, np.int64)]), return_inverse=True)
     return distinct, sums_by(which, np.concatenate([*weights, []]))
-
-
-def _depths(tree: Automaton) -> Ints:
-    """Nodes are numbered breadth first, so each length ends where its last node's edges do."""
-    ends = [1]
-    while ends[-1] < tree.nodes:
-        ends.append(int(tree.first[ends[-1]]) + 1)
-    return np.searchsorted(ends, np.arange(tree.nodes), "right")

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from windowq.core.arrays import Bools, Floats, Ints, grown
-from windowq.core.automaton import ROOT, Automaton, unpack
+from windowq.core.automaton import Automaton, unpack
 from windowq.core.limits import MAX_NODES
 from windowq.core.memories import Tabulated
-from windowq.core.steps import ANY, BEGIN, Block
+from windowq.core.steps import BEGIN, Block
 from windowq.kernels.edges import Edges, EdgeTable, Path, number_of
 from windowq.kernels.jit import lean_kernel
 from windowq.kernels.mdp import NOWHERE, Estimate, Tally
@@ -25,7 +25,7 @@ from windowq.learning.counts import Counts
 from windowq.learning.job import Job
 from windowq.learning.significance import INHERITED, TOTAL, VISITS, sums_by
 from windowq.learning.tables import Table
-from windowq.learning.tree import prune
+from windowq.learning.tree import cut, memoryless, owners, prune
 
 _MOST_ROUNDS = 8
 _ROUNDING = 1e-7  # of the largest return
@@ -69,8 +69,7 @@ class Selection:
         self._squares = grown(counts.squares, len(stepping))[: len(stepping)][stepping]
         self._start = sums_by(tally.target[opening], tally.weight[opening], memory.rows)
 
-        parent, action, _ = unpack(self._tree.key)
-        self._symbols = np.append(True, (parent == ROOT) & (action == ANY))
+        self._symbols = memoryless(self._tree)
         self.kept = self._symbols.copy()
         self._look(np.zeros(memory.rows))
         needed = _log_rank(self._moments[:, :, VISITS].sum(axis=1))
@@ -97,8 +96,7 @@ class Selection:
                 break
         self._look(self._values(lambda tally: tally, choice))
         differs = choice != choice[self._tree.fallback]
-        tree, origin = prune(self._tree, differs | (self._symbols & self._visited))
-        row = np.searchsorted(origin, self._owners(np.isin(np.arange(len(choice)), origin)))
+        tree, origin, row = cut(self._tree, differs | (self._symbols & self._visited))
         moments = np.zeros((len(origin), *self._own.shape[1:]))
         np.add.at(moments, row, self._own)
         visits = moments[:, :, VISITS]
@@ -133,14 +131,9 @@ class Selection:
         significance.add_to_suffixes(self._tree.fallback, total.reshape(-1, 1))
         return total
 
-    def _owners(self, kept: Bools) -> Ints:
-        owner = np.zeros(len(kept), np.int32)
-        significance.find_owners(self._tree.fallback, kept, owner)
-        return owner
-
     def _values(self, adjusted: Callable[[Tally], Tally], choice: Ints | None = None) -> Floats:
         """Solve the MDP of the kept strings, or value a `choice` in it, for every string."""
-        owner, (nodes, actions) = self._owners(self.kept), self._shape
+        owner, (nodes, actions) = owners(self._tree, self.kept), self._shape
         tally = adjusted(_merged(self._steps, owner, actions))
         if choice is not None and (chosen := tally.action == choice[tally.row]).any():
             tally = _only(tally, chosen)
@@ -174,7 +167,7 @@ class Selection:
         self._noise = _ROUNDING * (spread + 1e-3 * abs(self._offset)) + 1e-300
 
     def _suffixes(self) -> Ints:
-        return self._owners(self.kept)[self._tree.fallback]
+        return owners(self._tree, self.kept)[self._tree.fallback]
 
     def _variances(self) -> Floats:
         variance = np.zeros(self._shape)
@@ -195,7 +188,7 @@ class Selection:
             choice,
         )
         own[~self.kept] = INHERITED
-        return choice[self._owners(self.kept)]
+        return choice[owners(self._tree, self.kept)]
 
 
 def _log_rank(weights: Floats) -> Floats:

@@ -89,13 +89,6 @@ def keep_what_differs(
 
 
 @lean_kernel
-def find_owners(fallback: Any, kept: Bools, owner: Ints) -> None:
-    """Find each string's longest kept suffix, which may be itself."""
-    for node in range(len(kept)):
-        owner[node] = node if kept[node] else owner[fallback[node]]
-
-
-@lean_kernel
 def estimate_variances(suffix: Any, moments: Floats, lean: Floats, variance: Floats) -> None:
     """Fill in the variance of one return. It leans on the suffix's, as on `lean` more visits.
 

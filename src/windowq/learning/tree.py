@@ -10,6 +10,7 @@ from windowq.core.arrays import Bools, Ints
 from windowq.core.automaton import ROOT, Automaton, pack, unpack
 from windowq.core.steps import ANY, BEGIN
 from windowq.kernels.automata import advance_each, link_trie
+from windowq.kernels.jit import lean_kernel
 
 
 def sapling(keeps_actions: bool) -> Automaton:
@@ -45,6 +46,27 @@ def string_keys(tree: Automaton, node: Ints, action: Ints, symbol: Ints) -> Ints
     return pack(node, kept, symbol)
 
 
+def depths(tree: Automaton) -> Ints:
+    """Return each string's length. Breadth first, a length ends where its last node's edges do."""
+    ends = [1]
+    while ends[-1] < tree.nodes:
+        ends.append(int(tree.first[ends[-1]]) + 1)
+    return np.searchsorted(ends, np.arange(tree.nodes), "right")
+
+
+def memoryless(tree: Automaton) -> Bools:
+    """Mark the root, and the strings that are one symbol alone."""
+    parent, action, _ = unpack(tree.key)
+    return np.append(True, (parent == ROOT) & (action == ANY))
+
+
+def owners(tree: Automaton, kept: Bools) -> Ints:
+    """Return each string's longest kept suffix, which may be itself. The root must be kept."""
+    owner = np.zeros(tree.nodes, np.int32)
+    _find_owners(tree.fallback, kept, owner)
+    return owner
+
+
 def prune(tree: Automaton, needed: Bools) -> tuple[Automaton, Ints]:
     """Keep the needed nodes and their prefixes. Return the tree, and each node's old number."""
     parent, action, symbol = unpack(tree.key)
@@ -62,3 +84,17 @@ def prune(tree: Automaton, needed: Bools) -> tuple[Automaton, Ints]:
         renumbered[parent[edges]], action[edges], symbol[edges], tree.keeps_actions
     )
     return smaller, origin
+
+
+def cut(tree: Automaton, needed: Bools) -> tuple[Automaton, Ints, Ints]:
+    """Like `prune`, and also return the new node that takes each old node's histories."""
+    smaller, origin = prune(tree, needed)
+    kept = np.zeros(tree.nodes, bool)
+    kept[origin] = True
+    return smaller, origin, np.searchsorted(origin, owners(tree, kept))
+
+
+@lean_kernel
+def _find_owners(fallback: Ints, kept: Bools, owner: Ints) -> None:
+    for node in range(len(kept)):
+        owner[node] = node if kept[node] else owner[fallback[node]]

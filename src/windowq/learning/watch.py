@@ -55,7 +55,11 @@ class Watch:
                 yield block
                 if self.over:
                     return
-        except (SourceError, KeyboardInterrupt) as error:
+        except SourceError as error:
+            placed = SourceError(f"at step {self.steps + 1:,}, {error}")
+            placed.__cause__ = error.__cause__
+            self.fail(placed)
+        except KeyboardInterrupt as error:
             self.fail(error)
 
     def through_or_raise(self, blocks: Iterable[Block]) -> Iterator[Block]:
@@ -67,11 +71,7 @@ class Watch:
     def fail(self, error: BaseException) -> None:
         """Stop the run because of a source's failure or of Ctrl-C."""
         if self.failure is None:
-            if isinstance(error, SourceError):
-                self.failure = SourceError(f"at step {self.steps + 1:,}, {error}")
-                self.failure.__cause__ = error.__cause__
-            else:
-                self.failure = Interrupted("interrupted")
+            self.failure = error if isinstance(error, SourceError) else Interrupted("interrupted")
 
     @contextmanager
     def deferring_ctrl_c(self) -> Iterator[None]:

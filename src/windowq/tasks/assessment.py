@@ -8,7 +8,7 @@ import numpy as np
 
 from windowq.core.arrays import Floats
 from windowq.core.model import Model
-from windowq.core.objective import sign_of
+from windowq.core.objective import own_interval, sign_of
 from windowq.core.policy import Policy
 from windowq.core.steps import BEGIN
 from windowq.exact.value import random_value
@@ -94,7 +94,7 @@ class Assessment:
         if measured.episodes is None:
             low = max(low, earned)  # an exact value is itself a bound on the optimum
         return {
-            "optimum": tuple(sorted((model.sign * low + 0.0, model.sign * high + 0.0))),
+            "optimum": own_interval(model.sense, low, high),
             "gap": max(high - earned, 0.0),
             "bound_seconds": self.bound_seconds,
         }

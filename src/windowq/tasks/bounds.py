@@ -9,7 +9,7 @@ import numpy as np
 from windowq.core.errors import LimitError, WindowqError
 from windowq.core.limits import Limits
 from windowq.core.model import Model
-from windowq.core.objective import Sense, choose_discount
+from windowq.core.objective import Sense, choose_discount, own_interval
 from windowq.core.results import Result, figure, settings_text
 from windowq.exact import stability
 from windowq.exact.filter_loss import filter_loss
@@ -107,9 +107,8 @@ def bounds(
     theory = {} if window is None else _theory(model, window, discount, limited)
     began = clock()
     found = bound_optimum(model, discount, seconds=seconds, threads=threads, precision=precision)
-    low, high = sorted((model.sign * found.low + 0.0, model.sign * found.high + 0.0))
     return Bounds(
-        optimum=(low, high),
+        optimum=own_interval(model.sense, found.low, found.high),
         sense=model.sense,
         value_range=float(np.ptp(model.reward)) / (1 - discount),
         seconds=clock() - began,

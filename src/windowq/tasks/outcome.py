@@ -78,7 +78,6 @@ class Ending:
             ).findings():
                 result = replace(result, **found)
         except (SourceError, KeyboardInterrupt) as error:
-            watch.failure = watch.failure or (error if isinstance(error, SourceError) else None)
             watch.fail(error)
         result = replace(result, seconds=time.perf_counter() - self.began)
         if watch.failure is not None:

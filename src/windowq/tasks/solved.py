@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from windowq.core.labels import Labels
 from windowq.core.policy import Policy
 from windowq.core.results import fact_lines, figure, python_only, settings_text
 from windowq.tasks.evaluate import Evaluation
-
-if TYPE_CHECKING:
-    pass
 
 THIN_VISITS = 30
 

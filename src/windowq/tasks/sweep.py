@@ -13,7 +13,7 @@ from windowq.core.errors import Interrupted, LimitError, SourceError, WindowqErr
 from windowq.core.files import PathLike
 from windowq.core.limits import DEFAULT_MAX_ROWS, Limits
 from windowq.core.model import Model
-from windowq.core.objective import choose_discount
+from windowq.core.objective import choose_discount, own_interval
 from windowq.examples._diffusion import Diffusion
 from windowq.sources.source import Source
 from windowq.tasks import options
@@ -140,8 +140,7 @@ def _optimum(
     from windowq.exact.optimum.search import bound_optimum  # slow to import
 
     found = bound_optimum(system, discount, seconds=seconds, threads=threads)
-    low, high = sorted((system.sign * found.low + 0.0, system.sign * found.high + 0.0))
-    return low, high
+    return own_interval(system.sense, found.low, found.high)
 
 
 def _open_in_cells(stack: ExitStack, found: Any, cells: int, reading: dict[str, Any]) -> Source:

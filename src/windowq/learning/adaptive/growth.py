@@ -1,5 +1,7 @@
 """Which strings a tree should add, judged from the steps of the last few rounds."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -9,30 +11,27 @@ from windowq.core.memories import Window
 from windowq.core.steps import ANY, BEGIN, END
 from windowq.learning.adaptive.actor_critic import ActorCritic
 from windowq.learning.adaptive.returns import Q
-from windowq.learning.tree import string_keys
+from windowq.learning.tree import depths, string_keys
 
 _FEWEST_VISITS = 100
 _GAIN_ERRORS, _DIFFERENCE_ERRORS = 2.0, 1.25  # standard errors that each must exceed
 
 
-def _lengths(tree: Automaton) -> tuple[Ints, Ints]:
-    """Return each node's number of symbols, and the action that it opens with."""
+def _openings(tree: Automaton, depth: Ints) -> Ints:
+    """Return the action that each string opens with."""
     parent, action, _ = unpack(tree.key)
-    depth, opening = np.zeros(tree.nodes, np.int64), np.append(ANY, action)
-    first, end = 1, int(tree.first[1]) + 1
-    while first < end:  # breadth first, so each level is a slice
-        depth[first:end] = depth[first - 1] + 1
-        if first > 1:
-            opening[first:end] = opening[parent[first - 1 : end - 1]]
-        first, end = end, int(tree.first[end]) + 1
-    return depth, opening
+    opening = np.append(ANY, action)
+    for first, end in pairwise(np.searchsorted(depth, np.arange(2, depth[-1] + 2))):
+        opening[first:end] = opening[parent[first - 1 : end - 1]]
+    return opening
 
 
 def missing_windows(learner: ActorCritic, window: Window) -> Ints:
     """Return the keys of strings that bring the steps seen nearer to whole windows."""
     tree = learner.memory.automaton
     node, action, symbol, target = learner.counts.tracker.table.edges
-    depth, opening = _lengths(tree)
+    depth = depths(tree)
+    opening = _openings(tree, depth)
     spare = window.length + (opening != BEGIN) - depth
     wanted = (symbol != END) & (spare[target] > 0) & (opening[target] != BEGIN)
     node, action, symbol = node[wanted], action[wanted], symbol[wanted]

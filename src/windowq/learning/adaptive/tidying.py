@@ -4,12 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from windowq.core.arrays import Bools, Floats, Ints
-from windowq.core.automaton import ROOT, unpack
+from windowq.core.automaton import ROOT
 from windowq.core.memories import Tabulated
-from windowq.core.steps import ANY, BEGIN
+from windowq.core.steps import BEGIN
 from windowq.exact.filter import reachable
 from windowq.learning.tables import Table
-from windowq.learning.tree import prune
+from windowq.learning.tree import cut, memoryless
 
 
 def tidied(table: Table, recent: Floats, edges: tuple[Ints, ...], merge: bool) -> Table:
@@ -32,18 +32,12 @@ def tidied(table: Table, recent: Floats, edges: tuple[Ints, ...], merge: bool) -
         if merge
         else reached
     )
-    parent, opening, _ = unpack(tree.key)
-    smaller, origin = prune(tree, needed | np.append(False, (parent == ROOT) & (opening == ANY)))
+    smaller, origin, home = cut(tree, needed | memoryless(tree))
 
     # A merged row's returns go to the suffix that now takes its histories, by `recent` visits.
-    home = np.full(tree.nodes, -1)
-    home[origin] = np.arange(len(origin))
-    while len(homeless := np.flatnonzero(home < 0)):
-        home[homeless] = home[tree.fallback[homeless]]
     reached[origin] = True
-    reached[ROOT] = not table.visits[reached][
-        1:
-    ].any()  # otherwise it is the fallback, and pools the others
+    # Beside any other row the root is only the fallback, and pools them.
+    reached[ROOT] = not table.visits[reached][1:].any()
     moving = sparse.coo_array(
         (reached * 1.0, (home, np.arange(tree.nodes))), (len(origin), tree.nodes)
     ).tocsr()

@@ -11,8 +11,8 @@ from windowq.learning.planning.evaluation import Evaluated
 from windowq.learning.planning.grafts import best_graft
 from windowq.learning.planning.improvement import attempt
 from windowq.learning.planning.lookahead import Lookahead
-from windowq.learning.planning.pruning import Earnings, cut, turning_price
-from windowq.learning.tree import extend
+from windowq.learning.planning.pruning import Earnings, turning_price
+from windowq.learning.tree import cut, extend
 
 _NEW_ROWS, _GROWTH = 30, 0.3  # in a round: this many, and this share of the tree
 _OPENERS, _OPENER_SHARE = 10, 0.1  # likewise

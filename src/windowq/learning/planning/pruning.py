@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from windowq.core.arrays import Bools, Floats, Ints
-from windowq.core.automaton import ROOT, Automaton, unpack
+from windowq.core.automaton import ROOT, unpack
 from windowq.kernels.jit import lean_kernel
 from windowq.learning.planning.effort import SpentError
 from windowq.learning.planning.evaluation import Evaluated
-from windowq.learning.tree import prune
+from windowq.learning.tree import cut
 
 _TRIMS, _CAUTION = 8, 8
 
@@ -52,15 +52,6 @@ def turning_price(holds: Callable[[float], bool], low: float, high: float) -> tu
         middle = math.sqrt(low) * math.sqrt(high)
         low, high = (low, middle) if holds(middle) else (middle, high)
     return low, high
-
-
-def cut(tree: Automaton, kept: Bools) -> tuple[Automaton, Ints, Ints]:
-    """Return the kept tree, each node's old number, and the heir of each old node's histories."""
-    smaller, origin = prune(tree, kept)
-    heir = np.arange(tree.nodes)
-    while not kept[heir].all():
-        heir = np.where(kept[heir], heir, tree.fallback[heir])
-    return smaller, origin, np.searchsorted(origin, heir)
 
 
 def trimmed(best: Evaluated) -> Evaluated:
