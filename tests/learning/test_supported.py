@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import windowq as wq
+from scripted import Scripted
+from windowq.core.steps import END
 from windowq.learning.exploration import Plan
 from windowq.learning.job import Job
 from windowq.learning.q_learning import Rate
@@ -118,3 +120,9 @@ def test_a_logger_that_used_older_history_is_reported(logger, found):
     assert result.source["actions_use_history"] is found
     assert ("biased" in repr(result)) is found
     assert result.source["coverage"].startswith("100.0%")
+
+
+def test_a_row_never_acted_in_is_not_worth_more_than_episodes_can_earn():
+    episodes = [[0, (0, END, 1.0)]] * 200 + [[0, (1, END, 0.0)]] * 200 + [[0, (1, 1, 0.0)]] * 6
+    q = wq.learn(Scripted(episodes)).policy.q([0])
+    assert q[1] < q[0] == pytest.approx(1)

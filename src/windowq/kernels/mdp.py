@@ -31,6 +31,7 @@ class Estimate:
     rows: Ints  # the row of each state
     visits: Floats  # [row, action]
     start: Floats  # [row]
+    untried: Floats  # [row]: the value that it was given if no action was tried in it
 
     @classmethod
     def of(
@@ -58,7 +59,7 @@ class Estimate:
         reward = np.full((len(tried), actions), -np.inf)
         np.divide(totals[tried], visits[tried], out=reward, where=visits[tried] > 0)
         transition = Csr(first[:-1], matrix.column[: first[-1]], matrix.weight[: first[-1]])
-        return cls(FiniteMdp(transition, reward, discount, leaky), tried, visits, start)
+        return cls(FiniteMdp(transition, reward, discount, leaky), tried, visits, start, untried)
 
     def optimal_q(self, threads: int = 1) -> Floats:
         """Return Q[row, action], with NaN where an action was never tried."""

@@ -137,9 +137,8 @@ class Selection:
         tally = adjusted(_merged(self._steps, owner, actions))
         if choice is not None and (chosen := tally.action == choice[tally.row]).any():
             tally = _only(tally, chosen)
-        discount = self._job.discount
-        estimate = Estimate.of(tally, nodes, actions, discount)
-        values = np.full(nodes, tally.reward.sum() / tally.weight.sum() / (1 - discount))
+        estimate = Estimate.of(tally, nodes, actions, self._job.discount)
+        values = estimate.untried.copy()
         values[estimate.rows] = estimate.mdp.solve(threads=self._job.threads)
         return values[owner]
 
