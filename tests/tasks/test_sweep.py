@@ -36,7 +36,7 @@ def test_the_tiger_sweep_dips_at_window_4():
     values = [each.value for each in swept.results]
     assert values == pytest.approx([-20, -15.076, 12.0441, 18.5858, 17.2186, 19.2547], abs=1e-4)
     assert [each["rows"] for each in swept.results] == [3, 19, 115, 691, 4147, 24883]
-    assert swept.optimum[0] <= 19.37137 <= swept.optimum[1]
+    assert swept.optimum[0] <= 19.371368374891 <= swept.optimum[1]  # in closed form
     assert (swept.recommended, swept.policy.settings["window"]) == (3, 3)
 
 
