@@ -147,12 +147,8 @@ def test_ctrl_c_ends_runs_on_other_threads():
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             return super().open(*arguments, **options)
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(wq.Interrupted):
-            wq.sweep(Interrupting(wq.load("example:tiger")), steps=1e15, threads=2)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(wq.Interrupted):
+        wq.sweep(Interrupting(wq.load("example:tiger")), steps=1e15, threads=2)
 
 
 def test_a_log_has_no_value_and_recommends_the_window_that_its_rewards_need():

@@ -205,7 +205,6 @@ PYTHON_ONLY = _by_name(
     Option("limits", "", 'Limits to raise, such as {"states": 1e7}.'),
     Option("curve", "", "Keep the learning curve in the result."),
     Option("progress", "", "Show a progress bar."),
-    Option("parent", "", "The budget of a larger run, with which this one stops."),
     Option("reading", "", "How to read the source. `ReadingOptions` lists these keywords."),
 )
 

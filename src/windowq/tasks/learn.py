@@ -34,7 +34,7 @@ from windowq.tasks.objectives import Training, choose_objective
 from windowq.tasks.outcome import Ending
 from windowq.tasks.progress import showing_progress
 from windowq.tasks.solved import Learned
-from windowq.tasks.task import task
+from windowq.tasks.task import enclosing_budget, task
 from windowq.tasks.workers import choose_executor
 
 COUNTS, Q_LEARNING = "counts", "q-learning"
@@ -73,7 +73,6 @@ def learn(
     curve: bool = False,
     checkpoints: Sequence[int] = (),
     progress: bool = False,
-    parent: Budget | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Learned:
     """Learn a lookup-table policy from a model, a simulator, an environment or a log.
@@ -166,7 +165,7 @@ def learn(
             threads=options.choose_threads(threads),
             executor=workers,
             limits=allowed,
-            budget=Budget(None, most_steps and left, parent=parent),
+            budget=Budget(None, most_steps and left, parent=enclosing_budget.get()),
             curve=Curve(bool(curve or report or checkpoints), checkpoints),
         )
         assessed = replace(job, source=opened)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -15,6 +16,7 @@ from windowq.tasks.check import Checked
 from windowq.tasks.progress import showing_progress
 from windowq.tasks.solved import Solved
 from windowq.tasks.sweep_result import Trial
+from windowq.tasks.task import enclosing_budget
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,9 @@ class Runs:
         """Take one run, with a log's verdict. Its time leaves out compiling."""
         (size, seed), began = shard, clock()
         source, window = self.sources[size], self._window_of(size)
-        task = self.task if self.exact else partial(self.task, parent=budget)
-        run = task(source, window=window, seed=seed, threads=threads)
+        context = copy_context()
+        context.run(enclosing_budget.set, budget)
+        run = context.run(self.task, source, window=window, seed=seed, threads=threads)
         if budget.over:  # the sweep was stopped, and half a run is no result
             raise Interrupted("interrupted")
         run = replace(run, seconds=clock() - began)

@@ -2,15 +2,20 @@
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from windowq.core.budget import Budget
 from windowq.core.errors import WindowqError, as_keywords
 from windowq.sources.options import ReadingOptions
 from windowq.tasks.keywords import OPTIONS
 
 Task = TypeVar("Task", bound=Callable[..., Any])
+
+# A task that runs others sets this, so that they stop with it. Ctrl-C reaches only the main thread.
+enclosing_budget: ContextVar[Budget | None] = ContextVar("enclosing_budget", default=None)
 
 
 def task(function: Task) -> Task:
