@@ -65,9 +65,11 @@ def conservation(worth=175_133):
 @pytest.mark.parametrize("seed", range(4))
 def test_values_and_occupancy_solve_their_linear_systems(seed, discount):
     model = random_model(seed, 5, 3, 3, discount=discount)
-    found = random_graph(model, 6, seed).visited().solved(keep_idle=True).supported().settled()
+    found = random_graph(model, 6, seed).visited().solved().supported().settled()
     values, system = dense_solution(model, found.graph.action, found.graph.successor)
-    start = np.outer(np.eye(6)[found.graph.successor[0, 0] - 1], model.start).ravel()
+    start = np.outer(
+        np.eye(found.graph.nodes - 1)[found.graph.successor[0, 0] - 1], model.start
+    ).ravel()
     occupancy = np.linalg.solve(system.T, start)
     assert found.value == pytest.approx(start @ values.ravel(), 1e-7)
     assert found.occupancy == pytest.approx(occupancy, rel=1e-3, abs=1e-4)

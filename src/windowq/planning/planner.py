@@ -7,6 +7,7 @@ import numpy as np
 
 from windowq.core.arrays import Floats, Ints
 from windowq.core.budget import Budget
+from windowq.core.limits import Limits
 from windowq.core.memories import Tabulated
 from windowq.evaluation.value import Guess
 from windowq.planning.graphs.completion import bare_policy, total_policy
@@ -15,6 +16,7 @@ from windowq.planning.graphs.evaluator import Evaluator
 from windowq.planning.graphs.fixed_memory import ActionSearch
 from windowq.planning.graphs.frontier import Entry
 from windowq.planning.graphs.graph import Graph
+from windowq.planning.graphs.memory_values import MemoryEvaluator
 from windowq.planning.graphs.search import GraphSearch
 from windowq.planning.point_based.search import Optimum
 from windowq.planning.problem import Problem
@@ -79,19 +81,21 @@ class Actions:
 
 
 def plan_actions(
-    problem: Problem, memory: Tabulated, starts: list[Ints], deadline: Budget
+    problem: Problem, memory: Tabulated, choice: Ints, limits: Limits, deadline: Budget
 ) -> Actions | None:
     """Improve the actions of a memory. Return None if there was no time to evaluate any."""
-    search = ActionSearch(problem, memory, starts)
-    search.run()
+    evaluator = MemoryEvaluator(problem, memory.automaton, limits)
+    search = ActionSearch(evaluator)
+    search.run(choice)
     converged = not problem.budget.over
     with problem.workers.under(deadline.share(0.8)):
         if search.best is not None:
-            graph, nodes = _settled(search.best.current), np.zeros(memory.automaton.nodes, int)
-            nodes[search.best.nodes] = np.arange(1, graph.graph.nodes)
-            q, visits = search.table(replace(search.best, current=graph))
-            guess = partial(_guess, problem, graph.graph, graph.values, nodes)
-            return Actions(search.choice, q, visits, guess, converged)
+            best = evaluator.settled(search.best)
+            (worth, mass), options = evaluator.worth(best), best.options
+            q = worth / np.where(mass > 0, mass, np.nan)[:, np.newaxis]
+            visits = np.eye(q.shape[1])[best.choice] * (mass / mass.sum())[:, np.newaxis]
+            guess = partial(_guess, problem, options, best.values, options.taken)
+            return Actions(best.choice, q, visits, guess, converged)
     return None
 
 

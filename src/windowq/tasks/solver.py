@@ -11,7 +11,6 @@ from windowq.core.budget import Budget
 from windowq.core.memories import Tabulated, Window
 from windowq.core.model import Model
 from windowq.core.objective import Objective
-from windowq.learning.imitation import best_first, imitated
 from windowq.learning.job import Job
 from windowq.learning.tables import Table, claim
 from windowq.tasks import options
@@ -24,10 +23,8 @@ if TYPE_CHECKING:
 BOUND_SHARE = 0.15  # of `--seconds`, for the bounds beside a fixed memory
 
 _ROUND, _DEFAULT_ROUNDS = 1e8, 50  # a round's operations take very roughly a tenth of a second
-_FIXED_ROUNDS = 150  # the default for a fixed memory, which has far more nodes than a graph
 _OVERRUN, _GRACE = 1.16, 0.36  # by this share and these seconds, the evaluation has to end
 _SEARCH_SHARE = 0.85  # of the budget for a finite horizon; the rest shrinks and evaluates
-_TEACHER_SHARE = 0.08  # of the budget for a fixed memory, for the graph that it first copies
 _SOLVED = 1e-9  # the gap at which a finite horizon's search ends
 _EXPLORED_COST = 200  # of the limit on entries, for each row, state and action
 
@@ -71,22 +68,17 @@ class Solver:
         return Proposal(replace(policy, settings=self._ended(search.closed)), optimum=optimum)
 
     def fixed_memory(self, memory: Window | Tabulated) -> Proposal:
-        """Improve the limit policy of uniform exploration, and a copy of a policy graph."""
-        from windowq.planning.planner import plan_actions, plan_graph  # slow to import
+        """Improve the limit policy of uniform exploration."""
+        from windowq.planning.planner import plan_actions  # slow to import
 
         job, actions = self.job, len(self.model.actions)
-        job.budget.total_work = self._work if self._asked else _FIXED_ROUNDS * _ROUND
+        job.budget.total_work = self._work
         budget = job.budget.share(1 - BOUND_SHARE)
         table, found = self._limit_table(memory, np.full(actions, 1 / actions), None), None
         if not budget.over:
             choice = table.policy(job.source, job.discount, {}).choice
-            teaching = self._problem(budget.share(_TEACHER_SHARE))
-            teacher = plan_graph(teaching, None, job.keeps_actions, self.deadline).chosen.policy
-            starts = best_first(
-                job, table.memory, [choice, imitated(job, teacher, table.memory, choice)]
-            )
-            table = replace(table, choice=starts[0])
-            found = plan_actions(self._problem(budget), table.memory, starts, self.deadline)
+            problem = self._problem(budget)
+            found = plan_actions(problem, table.memory, choice, job.limits, self.deadline)
         if found is not None:
             table = Table(table.memory, found.q, found.visits, table.start, found.choice)
         policy = table.policy(

@@ -62,8 +62,11 @@ def expected_transitions(
         mean_reward = (
             joint @ model.signed_reward[:, action] / np.maximum(mass, np.finfo(float).tiny)
         )
+        seeing = model.transition[action] @ model.observation[action]
+        if 4 * seeing.nnz > np.prod(seeing.shape):  # a dense product is several times as fast
+            seeing = seeing.toarray()
         for begin, part in row_chunks(joint, len(model.observations)):
-            observed = sparse.coo_array(part @ model.transition[action] @ model.observation[action])
+            observed = sparse.coo_array(part @ seeing)
             entries += observed.nnz
             limits.check("entries", entries, "the steps of the limit MDP")
             line, weight = begin + observed.row, explore[action] * observed.data

@@ -20,8 +20,6 @@ from windowq.planning.graphs.graph import Graph
 from windowq.planning.graphs.tuning import TUNING
 from windowq.planning.successors import Successors, successors
 
-_TRACE = 1e-100  # the occupancy of a pair that can occur, but too rarely for a solve to find
-
 
 @dataclass(frozen=True, eq=False)
 class Evaluated:
@@ -107,14 +105,14 @@ class Evaluated:
         occupancy, backflow = self.evaluator.occupancy(graph, self.order, self.backflow, error)
         return replace(self, graph=graph, occupancy=occupancy, backflow=backflow)
 
-    def solved(self, keep_idle: bool = False) -> "Evaluated":
+    def solved(self) -> "Evaluated":
         """Solve for the values, given the occupancy, and drop the nodes that are never reached."""
         graph, flows = self.graph, self.flows
         order = _depth_first(graph, flows)
         idle = np.ones(graph.nodes, bool)
         idle[ROOT] = idle[order] = False
         found = replace(self, order=np.append(np.flatnonzero(idle), order), size=len(order))
-        if idle.any() and not keep_idle:
+        if idle.any():
             found = found.without(idle, flows)
         weights = found.occupancy + TUNING.unvisited * found.occupancy.mean()
         error = TUNING.value_error * self.evaluator.coarseness(graph) * self.scale
@@ -127,8 +125,8 @@ class Evaluated:
 
     def supported(self) -> "Evaluated":
         """Give occupancy to just those pairs that can occur."""
-        support = self.evaluator.support(self.graph, self.order)
-        found = replace(self, occupancy=np.where(support, np.maximum(self.occupancy, _TRACE), 0))
+        occupancy = self.evaluator.supported(self.graph, self.order, self.occupancy)
+        found = replace(self, occupancy=occupancy)
         vars(found).update(flows=self.flows)  # so that the same nodes count as reached
         return found
 

@@ -1,24 +1,33 @@
 """Solving for the values V[n, s] and the discounted occupancy D[n, s] of a policy graph."""
 
+from copy import copy
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from windowq.core.arrays import Bools, Floats, Ints, Sparse
+from windowq.core.arrays import Floats, Ints, Sparse
 from windowq.core.automaton import ROOT
 from windowq.core.budget import BudgetSpentError
 from windowq.kernels.jit import lean_kernel
 from windowq.planning.alpha_vectors import AlphaVectors, row_of
 from windowq.planning.graphs.fixed_point import fixed_point
 from windowq.planning.graphs.graph import Graph
-from windowq.planning.graphs.sweeps import Sweepable, sweep_occupancy, sweep_values
+from windowq.planning.graphs.sweeps import (
+    Choices,
+    Sweepable,
+    sweep_occupancy,
+    sweep_values,
+    weigh_choices,
+)
 from windowq.planning.graphs.tuning import TUNING
 from windowq.planning.problem import Problem
 
 _CALL_OPERATIONS = 25_000  # what the Python around a kernel costs
 _PAID_TOGETHER = 1_000_000  # operations; a look at the budget costs more than a small sweep
+_TRACE = 1e-100  # the occupancy of a pair that can occur, but too rarely for a solve to find
 
 
 class NodeVectors(NamedTuple):
@@ -47,6 +56,26 @@ class Evaluator:
         likelihood = likelihood.T.tocsr()
         symbols = np.flatnonzero(np.diff(likelihood.indptr))
         return symbols, likelihood[symbols]
+
+    def relaxed(self, upper_q: Floats, chance: float) -> "Evaluator":
+        """Return one for the model that ends after each step by `chance`, and pays `upper_q`."""
+        relaxed, model = copy(self), self._model
+        reward = np.ascontiguousarray((1 - chance) * model.reward + chance * upper_q.T)
+        relaxed._model = model._replace(reward=reward, discount=(1 - chance) * model.discount)
+        return relaxed
+
+    def followers(self, action: Ints, part: Ints) -> Sparse:
+        """Return [node, observation], with an entry for each successor that a sweep looks at."""
+        model, parts = self._model, len(self.problem.partition.sizes)
+        reached, groups = model.reached, len(model.first_run) - 1
+        line = np.repeat(np.arange(len(reached.first) - 1), np.diff(reached.first))
+        group = line // (parts + 1) * parts + reached.column[: len(line)]
+        ahead = sparse.csr_array(
+            (np.ones(len(line)), group, reached.first), (len(reached.first) - 1, groups)
+        )
+        runs = np.ones(len(model.runs) - 1), model.runs[:-1, 0], model.first_run
+        seen = sparse.csr_array(runs, (groups, len(self.problem.model.observations)))
+        return (ahead @ seen)[action * (parts + 1) + part]
 
     def coarseness(self, graph: Graph) -> float:
         """Return the share of the tuned errors that a graph's solves may have."""
@@ -98,15 +127,31 @@ class Evaluator:
         sweep(backflow, True)
         return np.maximum(occupancy, 0), backflow
 
-    def support(self, graph: Graph, order: Ints) -> Bools:
-        """Mark the (node, state) pairs that can occur at all, however rarely."""
+    def weigh(
+        self, graph: Graph, order: Ints, occupancy: Floats, choices: Choices
+    ) -> tuple[Floats, Floats]:
+        """Return D·Q for each wanted row and action of a fixed memory, and each row's occupancy."""
+        worth, mass = np.zeros(choices.wanted.shape), np.zeros(len(choices.wanted))
+        weigh_choices(*self._sweeping(graph, order), occupancy, choices, worth, mass)
+        starts = self.problem.starts
+        first = graph.successor[ROOT, : starts.shape[0]] - len(graph.action)
+        np.add.at(mass, choices.row[first], self.problem.chance)
+        belief = np.repeat(np.arange(len(first)), np.diff(starts.indptr))
+        entry, action = np.nonzero(choices.wanted[choices.row[first[belief]]])
+        node, weight = first[belief[entry]], self.problem.chance[belief] * starts.data
+        place = choices.base[choices.afterstate[node, action]] + starts.indices[entry]
+        np.add.at(worth, (choices.row[node], action), weight[entry] * choices.values[place])
+        return worth, mass
+
+    def supported(self, graph: Graph, order: Ints, occupancy: Floats) -> Floats:
+        """Give occupancy to just those (node, state) pairs that can occur, however rarely."""
         waiting = self.start(graph)
         support, taken = np.zeros(len(waiting), bool), np.zeros(len(waiting))
         while waiting.any():
             sweep_occupancy(*self._sweeping(graph, order), waiting, taken)
             support |= taken > 0
             waiting = ((waiting > 0) & ~support).astype(float)
-        return support
+        return np.where(support, np.maximum(occupancy, _TRACE), 0)
 
     def vectors(self, graph: Graph, values: Floats, nodes: Ints, negligible: float) -> NodeVectors:
         """Lay out some nodes' values for scoring."""
@@ -136,7 +181,7 @@ class Evaluator:
 
     def _sweeping(
         self, graph: Graph, order: Ints
-    ) -> tuple[Sweepable, Ints, Ints, Ints, Ints, Ints, Floats]:
+    ) -> tuple[Sweepable, Ints, Ints, Ints, Ints, Ints, Ints, Floats]:
         """Charge a sweep to the budget, and return the arguments that every sweep takes."""
         entries = graph.offset[-1] * len(order) / graph.nodes
         self._unpaid += _CALL_OPERATIONS + self.sweep_cost * entries
@@ -150,6 +195,7 @@ class Evaluator:
             graph.successor,
             graph.part,
             graph.base,
+            graph.offset,
             order,
             self._future,
         )

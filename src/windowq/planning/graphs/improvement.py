@@ -58,26 +58,22 @@ def backed_up(
     return backups.action, successor, backups.value
 
 
-def safeguarded(current: Evaluated, proposal: Graph, rows: Ints | None = None) -> Evaluated | None:
-    """Return the graph with those proposed changes that gain together, or None if none do.
-
-    In a fixed memory, nodes that share one of the `rows` change together, and none is dropped.
-    """
+def safeguarded(current: Evaluated, proposal: Graph) -> Evaluated | None:
+    """Return the graph with those proposed changes that gain together, or None if none do."""
     old, rng, before = current.graph, current.evaluator.problem.rng, current.value_terms()
-    group = np.arange(old.nodes) if rows is None else rows
     for tried in range(TUNING.tries):
         acts_anew = proposal.action != old.action
         if not acts_anew.any() and np.array_equal(proposal.successor, old.successor):
             break
         trial = current.visited(proposal)
-        gains = np.bincount(group, trial.value_terms() - before)
+        gains = trial.value_terms() - before
         if gains.sum() > TUNING.least_gain * current.scale:
-            found = trial.solved(keep_idle=rows is not None)
+            found = trial.solved()
             return found if found.value > current.value else None
         # Two changes can each look like the other's fault, and only chance separates them.
-        kept = ((gains > 0) & (rng.random(len(gains)) < 0.5**tried))[group]
+        kept = (gains > 0) & (rng.random(len(gains)) < 0.5**tried)
         successor = np.where(kept[:, np.newaxis], proposal.successor, old.successor)
-        if rows is None and tried == 0:
+        if tried == 0:
             node, symbol = _edges_that_pay(trial, old, ~kept & ~acts_anew)
             successor[node, symbol] = proposal.successor[node, symbol]
         proposal = replace(

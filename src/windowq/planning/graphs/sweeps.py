@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windowq.core.arrays import Csr, Floats, Ints
+from windowq.core.arrays import Bools, Csr, Floats, Ints
 from windowq.core.model import Model
-from windowq.kernels.jit import inline, lean_kernel
+from windowq.kernels.jit import fast_kernel, inline, lean_kernel
 from windowq.planning.beliefs import belief_at, no_beliefs
 from windowq.planning.partition import Partition
 
@@ -67,12 +67,24 @@ class Sweepable(NamedTuple):
         )
 
 
+class Choices(NamedTuple):
+    """What a fixed memory could do at the end of each edge of its graph."""
+
+    row: Ints  # of each node of the memory
+    afterstate: Ints  # [node of the memory, action]
+    wanted: Bools  # [row, action]
+    base: Ints  # of each afterstate in `values`
+    values: Floats
+
+
 @lean_kernel
 def _find_reached(transition: Csr, partition: Partition, latest: Ints, reached: Csr) -> None:
     states, parts, found = len(partition.part), len(latest), 0
     for row in range(len(reached.first) - 1):
         action, part = divmod(row, parts + 1)
-        first, last = _served(partition.first, part)
+        first, last = (
+            (0, states) if part == parts else (partition.first[part], partition.first[part + 1])
+        )
         ends = transition.first[action * states :]
         for target in transition.column[ends[first] : ends[last]]:
             if latest[partition.part[target]] != row:
@@ -105,13 +117,6 @@ def _fill_runs(observation: Csr, run: Ints, origin: Ints, likelihood: Floats) ->
 
 
 @inline
-def _served(bounds: Ints, part: int) -> tuple[int, int]:
-    if part == len(bounds) - 1:
-        return 0, bounds[part]
-    return bounds[part], bounds[part + 1]
-
-
-@inline
 def _runs(model: Sweepable, action: int, part: int) -> range:
     group = action * (len(model.bounds) - 1) + part
     return range(model.first_run[group], model.first_run[group + 1])
@@ -129,6 +134,23 @@ def _clear(table: Floats) -> None:
         table[i] = 0.0
 
 
+@inline
+def _predict(
+    model: Sweepable, action: int, part: int, first: int, mass: Floats, future: Floats
+) -> range:
+    """Move the mass on the states from `first` one step, into `future`. Return its `reached`."""
+    line = action * len(model.bounds) + part
+    for after in belief_at(model.reached, line)[0]:
+        _clear(future[model.bounds[after] : model.bounds[after + 1]])
+    ends, moved = model.transition.first[action * len(future) + first :], False
+    for i in range(len(mass)):
+        if mass[i] != 0:
+            passed, moved = mass[i] * model.discount[first + i], True
+            for move in range(ends[i], ends[i + 1]):
+                future[model.transition.column[move]] += passed * model.transition.weight[move]
+    return range(model.reached.first[line], model.reached.first[line + moved])
+
+
 @lean_kernel
 def sweep_values(
     model: Sweepable,
@@ -136,6 +158,7 @@ def sweep_values(
     successor: Ints,
     part: Ints,
     base: Ints,
+    offset: Ints,
     order: Ints,
     future: Floats,
     paid: float,
@@ -154,8 +177,8 @@ def sweep_values(
                 )
                 ahead = values[base[successor[node, model.runs[run, 0]]] + state :]
                 _add_product(future[state:], odds, ahead)
-        first, last = _served(model.bounds, part[node])
-        own, reward = swept[base[node] + first :], model.reward[taken, first:]
+        first, last = offset[node] - base[node], offset[node + 1] - base[node]
+        own, reward = swept[offset[node] :], model.reward[taken, first:]
         ends, discount = (
             model.transition.first[taken * len(future) + first :],
             model.discount[first:],
@@ -174,6 +197,7 @@ def sweep_occupancy(
     successor: Ints,
     part: Ints,
     base: Ints,
+    offset: Ints,
     order: Ints,
     future: Floats,
     waiting: Floats,
@@ -181,24 +205,53 @@ def sweep_occupancy(
 ) -> None:
     """Let each node in `order` take the mass that is `waiting` at it, and pass it on."""
     for node in order:
-        taken, (first, last) = action[node], _served(model.bounds, part[node])
-        following = belief_at(model.reached, taken * len(model.bounds) + part[node])[0]
-        for after in following:
-            _clear(future[model.bounds[after] : model.bounds[after + 1]])
-        own, taking = waiting[base[node] + first :], occupancy[base[node] + first :]
-        ends, moved = model.transition.first[taken * len(future) + first :], False
-        for i in range(last - first):
-            mass = taking[i] = own[i]
-            if mass != 0:
-                own[i], passed, moved = 0.0, mass * model.discount[first + i], True
-                for move in range(ends[i], ends[i + 1]):
-                    flow = passed * model.transition.weight[move]
-                    future[model.transition.column[move]] += flow
-        for after in following[: len(following) * moved]:
-            for run in _runs(model, taken, after):
+        taken, first = action[node], offset[node] - base[node]
+        own, taking = waiting[offset[node] :], occupancy[offset[node] : offset[node + 1]]
+        for i in range(len(taking)):
+            taking[i], own[i] = own[i], 0.0
+        for after in _predict(model, taken, part[node], first, taking, future):
+            for run in _runs(model, taken, model.reached.column[after]):
                 state, odds = (
                     model.runs[run, 1],
                     model.likelihood[model.runs[run, 2] : model.runs[run + 1, 2]],
                 )
                 ahead = waiting[base[successor[node, model.runs[run, 0]]] + state :]
                 _add_product(ahead, odds, future[state:])
+
+
+@fast_kernel
+def weigh_choices(
+    model: Sweepable,
+    action: Ints,
+    successor: Ints,
+    part: Ints,
+    base: Ints,
+    offset: Ints,
+    order: Ints,
+    future: Floats,
+    occupancy: Floats,
+    choices: Choices,
+    worth: Floats,
+    mass: Floats,
+) -> None:
+    """Add the flow on each edge to its row's `mass`, and times each action's values to `worth`."""
+    for node in order:
+        first, own = offset[node] - base[node], occupancy[offset[node] : offset[node + 1]]
+        for after in _predict(model, action[node], part[node], first, own, future):
+            for run in _runs(model, action[node], model.reached.column[after]):
+                state, target = (
+                    model.runs[run, 1],
+                    successor[node, model.runs[run, 0]] - len(action),
+                )
+                odds = model.likelihood[model.runs[run, 2] : model.runs[run + 1, 2]]
+                row, arriving, flow = choices.row[target], future[state:], 0.0
+                for i in range(len(odds)):
+                    flow += odds[i] * arriving[i]
+                mass[row] += flow
+                for other in range(worth.shape[1] * (flow > 0)):
+                    if choices.wanted[row, other]:
+                        place, total = choices.base[choices.afterstate[target, other]], 0.0
+                        ahead = choices.values[place + state :]
+                        for i in range(len(odds)):
+                            total += odds[i] * arriving[i] * ahead[i]
+                        worth[row, other] += total

@@ -39,11 +39,9 @@ class Tuning:
 
     # Memory, in entries of a table over nodes and states.
     shared_entries: int = 300_000  # up to this many, every node serves all states
-    excerpt_entries: int = 2_000_000  # of a fixed memory, that are worked on at a time
     most_entries: int = 10_000_000
 
     # Shares of what is left of the budget.
-    forcing_share: float = 0.2  # on a fixed memory, the climbs gain far more than forced actions
     memoryless_share: float = 0.05  # it rarely wins, but it finds the best tiny graphs
     telling: int = 4  # it gets `best_share` if an observation leaves no more states than this
     best_share: float = 0.7
