@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import product
 
 import windowq as wq
-from benchmarks.harness import Figure, models_folder, reference_rows
+from benchmarks.harness import UNDISCOUNTED_AT, Figure, models_folder, reference_rows
 from windowq.core.clock import clock
 
-SECONDS, NEAR_ONE, UNDISCOUNTED_AT = (1, 3, 10), 0.9999, 0.95
+SECONDS, NEAR_ONE = (1, 3, 10), 0.9999
 
 
 def run() -> Iterator[Figure]:

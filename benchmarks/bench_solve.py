@@ -7,9 +7,9 @@ these runs find. A shortfall is relative to it, since random play can be arbitra
 from collections.abc import Iterator
 
 import windowq as wq
-from benchmarks.harness import Figure, models_folder, reference_rows
+from benchmarks.harness import UNDISCOUNTED_AT, Figure, models_folder, reference_rows
 
-SECONDS, BOUND_SECONDS, UNDISCOUNTED_AT = 10, 5, 0.95
+SECONDS, BOUND_SECONDS = 10, 5
 TARGETS = {  # by (seconds, rows)
     (10, None): {
         "cassandra/hallway.POMDP": 1.016,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROGRAM = str(Path(sys.executable).with_name("windowq"))
+UNDISCOUNTED_AT = 0.95  # the discount for a public model that has none below 1
 
 
 @dataclass(frozen=True)

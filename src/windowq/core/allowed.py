@@ -14,7 +14,7 @@ from windowq.core.steps import ANY
 EVERY = 0  # the number of the set of all actions
 
 
-class Split(NamedTuple):
+class Copies(NamedTuple):
     """An automaton with copies of some nodes after the last. A copy falls back to its original."""
 
     automaton: Automaton
@@ -107,7 +107,7 @@ class Allowed:
         sets = len(self.sets)
         return np.divmod(np.unique(items.astype(np.int64) * sets + self.kind(symbols)), sets)
 
-    def split(self, automaton: Automaton, choice: Ints | None = None) -> Split:
+    def split(self, automaton: Automaton, choice: Ints | None = None) -> Copies:
         """Send each restricted symbol to a copy of its target, one for each set.
 
         Given each node's `choice`, only the nodes whose choice is forbidden there are copied.
@@ -128,7 +128,7 @@ class Allowed:
             automaton.row[original],
             automaton.keeps_actions,
         )
-        return Split(larger, original, np.append(np.full(size, EVERY), copies % sets))
+        return Copies(larger, original, np.append(np.full(size, EVERY), copies % sets))
 
     def text(self, kind: int, actions: Labels) -> str:
         """List the actions of a set."""

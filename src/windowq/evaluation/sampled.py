@@ -36,7 +36,7 @@ _EPISODE, _NODE, _DISCOUNT = range(3)
 
 
 @dataclass(frozen=True)
-class Episodes:
+class Played:
     """One entry for each episode, in maximised units."""
 
     values: Floats  # discounted
@@ -67,7 +67,7 @@ def play(
     fallback: Bools | None = None,
     to_the_end: bool = True,
     budget: Budget | None = None,
-) -> Episodes:
+) -> Played:
     """Play `episodes`, or a modest number, or those that end within the `budget`.
 
     With `to_the_end` they outlast the discount, unless one turns out to be endless. `fallback`
@@ -108,7 +108,7 @@ def _play(
     horizon: int,
     must_end: bool,
     share: float = 1.0,
-) -> Episodes:
+) -> Played:
     with budget.portion(share) as own:
         stream = source.open(seed, own.affords(episodes * horizon), horizon=horizon)
         steps = 0 if own.over else own.affords(ENDLESS)
@@ -124,7 +124,7 @@ def score(
     horizon: int,
     fallback: Bools | None = None,
     must_end: bool = False,
-) -> Episodes:
+) -> Played:
     """Return the whole episodes in these blocks, up to `most`, or until one fails to end.
 
     Episode k is a set one of a set lane. Taking the first to end would favour short ones.
@@ -147,7 +147,7 @@ def score(
             break
     values, returns, lengths, weight, fallback_weight = sums[:whole].T
     unseen = float(fallback_weight.sum() / (weight.sum() or 1))
-    return Episodes(
+    return Played(
         values, returns, lengths, unseen, bool(sums[:, _LENGTH].max() < horizon), taken, seen
     )
 

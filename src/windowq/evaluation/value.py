@@ -16,7 +16,7 @@ from windowq.core.results import Result, figure, python_only
 from windowq.evaluation.certificate import Certificate
 from windowq.evaluation.operation import operating_figures, shares
 from windowq.evaluation.pair_chain import PairChain
-from windowq.evaluation.sampled import Episodes, mean_and_stderr, play
+from windowq.evaluation.sampled import Played, mean_and_stderr, play
 from windowq.policies.policy import Policy
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.model_source import ModelSource
@@ -185,7 +185,7 @@ def _share_of_steps(
     return None if part is None or whole is None else float(np.clip(part / whole, 0, 1))
 
 
-def _with_episodes(found: Evaluation, played: Episodes) -> Evaluation:
+def _with_episodes(found: Evaluation, played: Played) -> Evaluation:
     sign = sign_of(found.sense)
     value, stderr = mean_and_stderr(sign * played.values)
     found = replace(

@@ -24,7 +24,7 @@ from windowq.policies.policy import Policy
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Draft:
     """A policy, and a guess at its values that saves its evaluation time."""
 
     policy: Policy
@@ -35,21 +35,21 @@ class Candidate:
 class Plan:
     """What a search for a graph found."""
 
-    chosen: Candidate
+    chosen: Draft
     optimum: Optimum
     converged: bool
     evaluator: Evaluator
     frontier: list[Entry]
     records: list[tuple[int, Entry]]  # the best graph, after so many were tried
 
-    def candidate(self, entry: Entry, budget: Budget) -> Candidate:
+    def draft(self, entry: Entry, budget: Budget) -> Draft:
         """Return any graph of the search in a form that can be evaluated."""
         problem, graph, values = self.evaluator.problem, entry.graph, entry.values
         found = Evaluated.guessed(self.evaluator, graph, values)
         with problem.workers.under(budget):
             values = replace(found, occupancy=np.ones(len(values))).settled().values
         guess = partial(_guess, problem, graph, values, np.arange(graph.nodes))
-        return Candidate(bare_policy(problem, graph), guess)
+        return Draft(bare_policy(problem, graph), guess)
 
 
 def plan_graph(
@@ -62,8 +62,8 @@ def plan_graph(
     with problem.workers.under(deadline.share(0.9)):
         graph = _settled(frontier.evaluated(entry))
         policy, nodes = total_policy(graph, keeps_actions)
-        chosen = Candidate(policy, partial(_guess, problem, graph.graph, graph.values, nodes))
-    chosen = chosen or Candidate(bare_policy(problem, entry.graph))
+        chosen = Draft(policy, partial(_guess, problem, graph.graph, graph.values, nodes))
+    chosen = chosen or Draft(bare_policy(problem, entry.graph))
     return Plan(
         chosen, search.optimum, converged, search.evaluator, frontier.entries, frontier.records
     )

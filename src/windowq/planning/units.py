@@ -5,7 +5,7 @@ bounds of the point-based search hold at every start, so each unit gets its own.
 """
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -90,7 +90,7 @@ def plan_for(
     search = BoundSearch(problem)
     lower, upper = search.lower, search.upper
     while True:
-        found = search.run(partial(_is_over, Budget(total_work=_TURN, parent=budget)))
+        found = search.run(Budget(total_work=_TURN, parent=budget))
         with problem.workers.under(Budget()):
             best, low = problem.score(lower.vectors, problem.starts)
         high = upper.points.q[upper.roots].max(axis=1)
@@ -100,10 +100,6 @@ def plan_for(
         problem.chance = gaps / gaps.sum()
         if budget.over or search.closed:
             return Advice(lower.vectors.action[best], low - rounding, high + rounding)
-
-
-def _is_over(turn: Budget) -> bool:
-    return turn.over
 
 
 def _starting_at(model: Model, beliefs: Sparse) -> Model:

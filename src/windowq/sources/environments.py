@@ -19,7 +19,7 @@ from windowq.encoding.structure import leaves
 from windowq.sources.python_stream import Lane, PythonSystem
 from windowq.sources.shield import MASK
 from windowq.sources.source import Source
-from windowq.sources.spaces import Entries, action_labels, action_values, entries_of
+from windowq.sources.spaces import FlatSpace, action_labels, action_values, entries_of
 from windowq.sources.systems import System, refuse_binning, reset_seed
 
 _MOST_TAPED = 256  # entries of an observation, for which a block's worth of room is set aside
@@ -79,10 +79,10 @@ def _read_spaces(
     source.actions = action_labels(values)
     acting = Codec(action=action, action_values=() if action is None else values)
 
-    entries = Entries.of(observation_space)
+    entries = FlatSpace.of(observation_space)
     binned = binning.asked if saved is None else saved.quantiser is not None
     if binned and not entries.bounds:
-        entries = Entries.of(observation_space, binned=True)
+        entries = FlatSpace.of(observation_space, binned=True)
     source.values, codec = entries.values, replace(acting, observation=entries.structure)
     if saved is not None:
         source.adopt(codec, saved)

@@ -15,7 +15,7 @@ from windowq.kernels.jit import lean_kernel
 from windowq.sources.behaviour import Actor, choose, observe
 
 
-class _Entries(NamedTuple):
+class _Waiting(NamedTuple):
     action: Ints
     symbol: Ints
     reward: Floats
@@ -30,7 +30,7 @@ class LaneQueue:
         self._slot = np.arange(lanes)  # where a lane's next entry goes
         self.ready, self._furthest = 0, lanes  # the entries that can be taken, and the room needed
         self._counter = counter_from(seed)
-        self._entries = _Entries(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
+        self._entries = _Waiting(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
 
     def choose(self, actor: Actor) -> Ints:
         """Draw each lane's action."""
@@ -41,7 +41,7 @@ class LaneQueue:
     def add(self, actor: Actor, lanes: Bools, action: Ints, symbol: Ints, reward: Floats) -> None:
         """Add an entry to each of the marked lanes."""
         if self._furthest > len(self._entries.action):
-            self._entries = _Entries(*(grown(part, self._furthest) for part in self._entries))
+            self._entries = _Waiting(*(grown(part, self._furthest) for part in self._entries))
         own = self.node, self.length, self._slot, self._entries
         self.ready, self._furthest = _add(actor, *own, lanes, action, symbol, reward)
 
@@ -75,7 +75,7 @@ def _add(
     node: Any,
     length: Any,
     slot: Any,
-    entries: _Entries,
+    entries: _Waiting,
     lanes: Any,
     action: Any,
     symbol: Any,

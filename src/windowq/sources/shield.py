@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from windowq.core.allowed import Allowed, Split
+from windowq.core.allowed import Allowed, Copies
 from windowq.core.arrays import Floats
 from windowq.core.errors import WindowqError
 from windowq.core.steps import Block
@@ -21,7 +21,7 @@ from windowq.sources.source import Stream
 MASK = "action_mask"  # the key of Gymnasium's `info`
 
 
-def shielded(behaviour: Behaviour, allowed: Allowed, split: Split | None = None) -> Behaviour:
+def shielded(behaviour: Behaviour, allowed: Allowed, split: Copies | None = None) -> Behaviour:
     """Return the behaviour on a memory that knows what the last observation allows."""
     automaton, original, kind = split or allowed.split(behaviour.automaton)
     weights = behaviour.probabilities[original] * allowed.sets[kind]

@@ -20,7 +20,7 @@ _DEFAULT_ACTION_BINS, _DEFAULT_ACTIONS = 5, 25  # and 3 bins, where 5 would give
 
 
 @dataclass
-class Entries:
+class FlatSpace:
     """A space, flattened. `structure` is None for `Discrete`, whose values are their own labels."""
 
     binned: bool  # whether every box of integers counts as continuous
@@ -30,7 +30,7 @@ class Entries:
     continuous: list[bool] = field(default_factory=list)  # for every entry
 
     @classmethod
-    def of(cls, space: spaces.Space[Any], binned: bool = False) -> "Entries":
+    def of(cls, space: spaces.Space[Any], binned: bool = False) -> "FlatSpace":
         entries = cls(binned)
         structure = entries._add(space)
         entries.structure = None if isinstance(space, spaces.Discrete) else structure
@@ -72,7 +72,7 @@ def entries_of(space: spaces.Space[Any], keys: Any) -> spaces.Dict:
 
 def action_values(space: spaces.Space[Any], action_bins: Any) -> tuple[Structure | None, Any]:
     """Return an action space's structure, and what each entry may be. Boxes become even grids."""
-    entries = Entries.of(space, binned=action_bins is not None)
+    entries = FlatSpace.of(space, binned=action_bins is not None)
     dimensions = len(entries.bounds)
     if action_bins is None:
         few = _DEFAULT_ACTION_BINS**dimensions <= _DEFAULT_ACTIONS

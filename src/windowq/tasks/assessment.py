@@ -172,7 +172,7 @@ class Assessment:
         def exact(entry: "Entry") -> float | None:
             if budget.over:
                 return None
-            found = plan.candidate(entry, budget)
+            found = plan.draft(entry, budget)
             return self._measure(found.policy, 0, budget, found.guess).value
 
         curve = [

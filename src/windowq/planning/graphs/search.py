@@ -7,7 +7,6 @@ goes on iterated local search, at the size that will be returned.
 
 import math
 from contextlib import AbstractContextManager
-from functools import partial
 
 from windowq.core.budget import Budget
 from windowq.planning.graphs.evaluated import Evaluated
@@ -30,7 +29,7 @@ class GraphSearch:
         self._budget = problem.budget.share(1)  # `_offer` takes the time to finish out of it
         self._seconds, self._counted = self._budget.seconds, self._budget.total_work is not None
         with self._stage(0.5):
-            self.bounds = BoundSearch(problem, upper_weight=TUNING.upper_weight)
+            self.bounds = BoundSearch(problem, for_policy=True)
         self.optimum, self.evaluator = self.bounds.optimum, Evaluator(problem)
         graph, values = blind(problem, self.bounds.blind_action), self.bounds.lower.vectors.values
         self._blind = Evaluated.guessed(self.evaluator, graph, values.copy())
@@ -87,10 +86,10 @@ class GraphSearch:
         certifying = TUNING.certifying * (self.problem.moves + self.problem.symbols)
         return 1e-9 * entries * (sweeps * self.evaluator.sweep_cost + certifying)
 
-    def _must_extract(self, turn: Budget) -> bool:
-        """Say if the bounds' turn is over, or if more vectors would make too large a graph."""
-        if turn.over or self._seconds is None:
-            return turn.over
+    def _must_extract(self) -> bool:
+        """Say if more vectors would make too large a graph to finish in time."""
+        if self._seconds is None:
+            return False
         entries, discount = len(self.bounds.lower.vectors.values), self.problem.discount
         needed = self._finishing_seconds(entries, TUNING.sweeps / math.sqrt(1 - discount))
         return self._budget.elapsed + needed > 1.1 * self._seconds
@@ -119,7 +118,8 @@ class GraphSearch:
             self._climb(first, limit, turn, reach)
             if reach > frontier.best.value:
                 turn = problem.budget.share(TUNING.later_share)
-            if self.bounds.closed or problem.budget.fraction > 0.8 or self._must_extract(turn):
+            late = problem.budget.fraction > 0.8 or turn.over
+            if self.bounds.closed or late or self._must_extract():
                 break
         if not turn.over:
             self._climb(frontier.evaluated(frontier.best), limit, turn)
@@ -127,8 +127,8 @@ class GraphSearch:
     def _search_bounds(self, turn: Budget) -> float:
         """Return what the lower bound may reach next time, to judge by this turn's second half."""
         with self.problem.workers.under(self.problem.budget, 1 if self._counted else None):
-            halfway = self.bounds.run(partial(self._must_extract, turn.share(0.5))).low
-            self.optimum = self.bounds.run(partial(self._must_extract, turn))
+            halfway = self.bounds.run(turn.share(0.5), self._must_extract).low
+            self.optimum = self.bounds.run(turn, self._must_extract)
         return -math.inf if self.bounds.closed else 2 * self.optimum.low - halfway
 
     def _climb(

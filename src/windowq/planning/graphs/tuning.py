@@ -49,7 +49,6 @@ class Tuning:
     few_rows: int = 200
     bound_share: float = 0.5
     later_share: float = 0.95  # in place of `best_share`, where the bound is what gains
-    upper_weight: float = 0.15  # the upper bound only has to steer, and to give a fair gap
     shrinking_share: float = 0.8
 
     # The time that is kept to finish, for each entry.

@@ -19,6 +19,7 @@ from windowq.planning.problem import Problem
 PRECISION = 1e-3
 MOVE_OPERATIONS = 700_000  # what the Python of a move costs
 DECAY = 0.8  # the weight that a move's record keeps from one of its turns to the next
+STEERING_WEIGHT = 0.15  # of the upper bound, where it only has to steer and to give a fair gap
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,19 @@ class BoundSearch:
     """Both bounds, which are true whenever the search stops.
 
     They are close enough within `precision`, which is relative where values are smaller than 1.
-    A caller that wants a policy more than a bound gives the upper one less weight. With counted
-    work and one thread, the search is reproducible.
+    A search `for_policy` gives the upper bound less time, and keeps the vectors that the lower
+    one's policy uses. With counted work and one thread, the search is reproducible.
     """
 
     def __init__(
-        self, problem: Problem, precision: float = PRECISION, upper_weight: float = 1.0
+        self, problem: Problem, precision: float = PRECISION, for_policy: bool = False
     ) -> None:
         self.problem, self._precision = problem, precision
         self.blind_action, blind = blind_policy(problem)
-        self.lower = lower = LowerBound(problem, self.blind_action, blind, upper_weight < 1)
+        self.lower = lower = LowerBound(problem, self.blind_action, blind, for_policy)
         self.upper = upper = UpperBound(problem, qmdp_bound(problem, blind))
         self._best_reward = max(float(problem.model.signed_reward.max()), 0.0)
+        upper_weight = STEERING_WEIGHT if for_policy else 1.0
         self._moves = [
             _Move(upper.iterate, 0.3, upper_weight),
             _Move(lambda gap: upper.extend(lower.vectors, gap), 0.4, upper_weight),
@@ -82,13 +84,13 @@ class BoundSearch:
         found = self.optimum
         return found.high - found.low <= found.precision
 
-    def run(self, pause: Callable[[], bool] = lambda: False) -> Optimum:
+    def run(self, turn: Budget | None = None, pause: Callable[[], bool] = lambda: False) -> Optimum:
         """Tighten the bounds until they are close, or the problem's budget is spent.
 
-        `pause` is only asked between moves, so that the search can go on later.
+        A `turn` that is over, or a `pause`, stops it only between moves, so it can go on later.
         """
         budget, idle = self.problem.budget, None
-        while not (budget.over or self.closed or pause()):
+        while not (budget.over or self.closed or (turn and turn.over) or pause()):
             move = min((each for each in self._moves if each is not idle), key=attrgetter("used"))
             idle = None if self._play(move) else move
         return self.optimum

@@ -11,7 +11,7 @@ from windowq.formats.logs import casts
 from windowq.formats.logs.clocks import Clock, find_clock
 from windowq.formats.logs.database import Column, name_key
 from windowq.formats.logs.doubts.evidence import determines
-from windowq.formats.logs.doubts.sample import TUNING, Links, Sample
+from windowq.formats.logs.doubts.sample import TUNING, RowPairs, Sample
 from windowq.formats.logs.roles import NO_COLUMN, typed
 
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
@@ -47,12 +47,12 @@ class Times(NamedTuple):
         """Whether it surely tells a time, though perhaps not that of its row."""
         return self.clock.kind == "date" or self.named
 
-    def moves(self, links: Links) -> tuple[int, int]:
+    def moves(self, links: RowPairs) -> tuple[int, int]:
         """Count the links at which it falls, and those at which it rises."""
         change = links.change(self.values)
         return int((change < 0).sum()), int((change > 0).sum())
 
-    def steady(self, links: Links) -> bool:
+    def steady(self, links: RowPairs) -> bool:
         """Say whether it moves, and in one direction only."""
         falls, rises = self.moves(links)
         return (falls > 0) != (rises > 0)

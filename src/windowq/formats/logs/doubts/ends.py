@@ -9,7 +9,7 @@ from windowq.core.arrays import Bools, Ints
 from windowq.formats.logs import casts
 from windowq.formats.logs.database import Column, name_key
 from windowq.formats.logs.doubts.evidence import determines
-from windowq.formats.logs.doubts.sample import TUNING, Links, Sample
+from windowq.formats.logs.doubts.sample import TUNING, RowPairs, Sample
 from windowq.formats.logs.roles import FLAGS, NO_COLUMN, Roles, typed
 
 _END_NAME = re.compile(r"(is|episode|game)?(done|terminal|last|end|ended|finished|over)s?")
@@ -74,7 +74,7 @@ def _marks(sample: Sample, column: Column) -> Bools | None:
     return None if (flag == casts.NOT_A_FLAG).any() else flag == 1
 
 
-def _ends(sample: Sample, links: Links, marks: Bools, roles: Roles) -> bool:
+def _ends(sample: Sample, links: RowPairs, marks: Bools, roles: Roles) -> bool:
     """Say whether the marked rows are all last rows, or else are followed by restarts."""
     cut = marks[links.before]
     if not cut.any():
@@ -95,7 +95,7 @@ def _ends(sample: Sample, links: Links, marks: Bools, roles: Roles) -> bool:
     return sample.restarts(links, cut)
 
 
-def _fixed_ends(sample: Sample, links: Links, marks: Bools) -> bool:
+def _fixed_ends(sample: Sample, links: RowPairs, marks: Bools) -> bool:
     """Where certain steps always end an episode, the restart looks like part of the dynamics."""
     cuts = links.where(marks[links.before])
     if "episode" in sample.roles or len(cuts.after) < 2 or marks.all() or sample.chained(links):

@@ -10,7 +10,7 @@ from windowq.formats.logs.clocks import Clock
 from windowq.formats.logs.database import Column, name_key
 from windowq.formats.logs.doubts.candidates import CALENDAR, Times, Unit
 from windowq.formats.logs.doubts.evidence import coarse, codes
-from windowq.formats.logs.doubts.sample import TUNING, Links, Sample
+from windowq.formats.logs.doubts.sample import TUNING, RowPairs, Sample
 from windowq.formats.logs.roles import typed
 
 _PERIOD_NAME = re.compile(r".*(time|day|week|month|year|hour|period|tick|epoch)s?")
@@ -56,7 +56,7 @@ class Order:
         if chosen and turned and self._lead(links.where(tied).reversed()) > TUNING.faint:
             yield "the rows that tie under --order-by run backward; add --newest-first"
 
-    def _advice(self, times: Times, links: Links) -> str | None:
+    def _advice(self, times: Times, links: RowPairs) -> str | None:
         """Return the option under which a column no longer goes back, if it may be a clock."""
         sample, change = self._sample, links.change(times.values)
         falls, rises = times.moves(links)
@@ -99,7 +99,7 @@ class Order:
                 return True
         return False
 
-    def _runs_backward(self, times: Times, links: Links) -> bool:
+    def _runs_backward(self, times: Times, links: RowPairs) -> bool:
         """Tell a reversed clock from a countdown, by the direction of the actions' effects."""
         change, (falls, rises) = links.change(times.values), times.moves(links)
         changes = (links.change(unit.codes) != 0 for unit in self._units)
@@ -142,7 +142,7 @@ class Order:
                     keys, order = [*keys, other.column], finer
         return keys, order
 
-    def _lead(self, links: Links) -> float:
+    def _lead(self, links: RowPairs) -> float:
         """Return how much more evident actions' effects are along the links than against them."""
         return self._sample.effect(links) - max(self._sample.effect(links.reversed()), 0)
 

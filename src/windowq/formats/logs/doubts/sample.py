@@ -37,17 +37,17 @@ class Tuning:
 TUNING = Tuning()
 
 
-class Links(NamedTuple):
+class RowPairs(NamedTuple):
     """Row `before[i]` of the sample is followed by row `after[i]`."""
 
     before: Ints
     after: Ints
 
-    def where(self, kept: Any) -> "Links":
-        return Links(self.before[kept], self.after[kept])
+    def where(self, kept: Any) -> "RowPairs":
+        return RowPairs(self.before[kept], self.after[kept])
 
-    def reversed(self) -> "Links":
-        return Links(self.after, self.before)
+    def reversed(self) -> "RowPairs":
+        return RowPairs(self.after, self.before)
 
     def change(self, values: Any) -> Any:
         return values[self.after] - values[self.before]
@@ -111,14 +111,14 @@ class Sample:
             parts.append(np.concatenate([self.array(f"hash({text})") for text in texts]))
         return codes(*parts)
 
-    def links(self, unit: Any = None, clock: Any = None, past_flags: bool = False) -> Links:
+    def links(self, unit: Any = None, clock: Any = None, past_flags: bool = False) -> RowPairs:
         """Link each episode's rows, or those of each `unit` in it, sorted by a `clock` if given."""
         group = self.episode if unit is None else codes(self.episode, unit)
         order = np.lexsort((group,) if clock is None else (clock, self.rank, group))
-        links = Links(order[:-1], order[1:])
+        links = RowPairs(order[:-1], order[1:])
         return links.where((links.change(group) == 0) & (past_flags | ~self.ended[links.before]))
 
-    def dependence(self, links: Links, unit: Any = None) -> float:
+    def dependence(self, links: RowPairs, unit: Any = None) -> float:
         """Return the evidence that each observation, or reward, depends on the row before.
 
         Rows with one value of a sensor are alike too, so their likeness to a `unit` is set aside.
@@ -134,17 +134,17 @@ class Sample:
         """Say whether a column's codes predict the observation or reward in the same row."""
         return max(evidence(self.seen, values), evidence(self.paid, values, self.situation)) > 0
 
-    def effect(self, links: Links) -> float:
+    def effect(self, links: RowPairs) -> float:
         """Return the evidence that actions affect what is seen next along these links."""
         return evidence(self.seen[links.after], self.cause[links.before], self.seen[links.before])
 
-    def chained(self, links: Links) -> bool:
+    def chained(self, links: RowPairs) -> bool:
         """Say whether next observations prove that the links are right."""
         if self.shown is None or not self.seen.any():
             return False
         return bool((self.shown[links.before] == self.seen[links.after]).all())
 
-    def restarts(self, links: Links, cut: Bools) -> bool:
+    def restarts(self, links: RowPairs, cut: Bools) -> bool:
         """Say whether the system starts afresh at the links `cut`, against its usual dynamics."""
         seen, cause = self.seen[links.after], self.cause[links.before]
         if not cut.any() or self.dependence(links.where(cut)) > TUNING.faint:

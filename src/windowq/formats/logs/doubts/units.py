@@ -7,7 +7,7 @@ import numpy as np
 
 from windowq.formats.logs.doubts.candidates import Times, Unit
 from windowq.formats.logs.doubts.evidence import codes, determines
-from windowq.formats.logs.doubts.sample import TUNING, Links, Sample
+from windowq.formats.logs.doubts.sample import TUNING, RowPairs, Sample
 from windowq.formats.logs.roles import typed
 
 
@@ -35,7 +35,7 @@ def unit_doubts(sample: Sample, units: list[Unit], clocks: list[Times]) -> Itera
         )
 
 
-def _separates(sample: Sample, links: Links, unit: Unit, clocks: list[Times]) -> bool:
+def _separates(sample: Sample, links: RowPairs, unit: Unit, clocks: list[Times]) -> bool:
     """Units are interleaved if a row depends on its unit's last row, and not on the file's."""
     cut = links.change(unit.codes) != 0
     if not cut.any():
@@ -43,7 +43,7 @@ def _separates(sample: Sample, links: Links, unit: Unit, clocks: list[Times]) ->
     own, previous = sample.links(unit.codes), sample.zeros - 1
     previous[links.after] = links.before
     jumps = own.where((previous[own.after] != own.before) & (previous[own.after] >= 0))
-    across = sample.dependence(Links(previous[jumps.after], jumps.after), unit.codes)
+    across = sample.dependence(RowPairs(previous[jumps.after], jumps.after), unit.codes)
     # Little more is needed of a column whose values take turns.
     in_turn = cut.all() and determines(unit.codes[links.before], unit.codes[links.after])
     enough = TUNING.faint if in_turn and len(unit.columns) == 1 else TUNING.clear
