@@ -26,7 +26,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        for command in re.findall(r"^(?:uv run )?windowq (.*)", code, re.MULTILINE):
+        for command in re.findall(r"^(?:uv run --no-dev )?windowq (.*)", code, re.MULTILINE):
             words = shlex.split(command, comments=True)
             result = CliRunner().invoke(build_app(), words, catch_exceptions=False)
             assert result.exit_code == 0, f"{command}: {result.stderr}"

@@ -1,9 +1,11 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 import windowq
@@ -79,3 +81,12 @@ def test_kernels_run_where_the_cache_cannot_be_written(run, tmp_path):
 def test_the_key_follows_every_form_of_import(statement, monkeypatch):
     monkeypatch.setitem(jit._SOURCES, "windowq.probe", statement)
     assert "windowq.core.steps" in jit._imports.__wrapped__("windowq.probe")
+
+
+def test_a_helper_gets_no_machine_code_of_its_own_and_still_serves_its_callers():
+    double = jit.inline(lambda number: 2 * number)
+    quadruple = jit.inline(lambda number: double(double(number)))
+    assert numba.njit(lambda number: quadruple(number) + 1)(3) == 13
+    (compiled,) = double.overloads.values()
+    assert compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name) == 0
+    assert gc.isenabled()

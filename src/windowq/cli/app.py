@@ -14,6 +14,7 @@ import typer
 
 import windowq
 from windowq.cli.commands import ARGUMENTS, COMMANDS, Command
+from windowq.cli.rehearsal import rehearsed
 from windowq.core.errors import WindowqError, printable
 from windowq.tasks.keywords import OPTIONS
 
@@ -81,7 +82,8 @@ def _callback(command: Command) -> Callable[..., None]:
         options = {
             name: value for name, value in given.items() if value is not None and value is not False
         }
-        raise typer.Exit(_run(getattr(windowq, command.name), arguments, options, as_json))
+        with rehearsed(command.name, options.get("threads")):
+            raise typer.Exit(_run(getattr(windowq, command.name), arguments, options, as_json))
 
     run.__signature__ = inspect.Signature(list(_parameters(command)))  # type: ignore[attr-defined]
     return run

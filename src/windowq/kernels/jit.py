@@ -24,11 +24,12 @@ import platformdirs
 from numba.core import caching, compiler, event, serialize
 
 from windowq.core.clock import pauses
+from windowq.kernels.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "pipeline_class": Pipeline}
 _FROM_IMPORT = re.compile(r"from (windowq\S*) import (\([^)]*\)|.*)")
 _PLAIN_IMPORT = re.compile(r"import (windowq[\w.]*)")
 # The text is read now, so that an upgrade during a run cannot file old code under a new hash.
@@ -38,6 +39,8 @@ _SOURCES = {
     )
     for path in _PACKAGE.rglob("*.py")
 }
+
+before_compiling: list[Callable[[], None]] = []  # called when a kernel first misses the cache
 
 
 def kernel(function: Function) -> Function:
@@ -139,6 +142,8 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         if ours and dispatcher.stats.cache_path and not self.announced:
             self.announced = True
             logging.getLogger("windowq").info("compiling kernels; later runs start faster")
+            for prepare in before_compiling:
+                prepare()
 
     def on_end(self, compilation: Any) -> None:
         pass
