@@ -35,6 +35,7 @@ def fit_blocks(
     start_from: Fit | None = None,
     runners_up: int = 0,
     thorough: bool = False,
+    effort: float = 1.0,
     seed: int = 0,
     threads: int = 1,
 ) -> Fit:
@@ -45,10 +46,12 @@ def fit_blocks(
         source: What gives the labels. No steps are taken in it.
         budget: When it is over, the best model so far is returned after a few more passes.
         states: The number of hidden states, or None to choose it.
-        start_from: An earlier fit of the same source, from which the search goes on. Its steps
-            are not kept, so pass them again. The likelihood is then no longer quite held out.
+        start_from: An earlier fit of the same source, from which the search goes on in its
+            family. Its steps are not kept, so pass them again. The likelihood is then no longer
+            quite held out.
         runners_up: How many models of other sizes to return as well.
         thorough: Whether to search for as long as the budget allows, and not for `usual_work`.
+        effort: A multiple of the `usual_work`. Above 1, more splits may fail as well.
         seed: For the order of the episodes and the splits.
         threads: The result does not depend on them.
     """
@@ -56,14 +59,15 @@ def fit_blocks(
     episodes = Episodes.of(blocks, rng)
     budget = budget.share(1.0)
     if not thorough:
-        budget.total_work = min(usual_work(len(episodes.kind)), budget.total_work or math.inf)
+        work = effort * usual_work(len(episodes.kind))
+        budget.total_work = min(work, budget.total_work or math.inf)
     fitting = _Fitting(BaumWelch(episodes, budget, threads), rng, states)
     *early, main = [episodes.training] if start_from else _stages(episodes)
     fitting.begin([*early, main][0], start_from)
     for stage, pieces in enumerate(early):
         fitting.stage(pieces, 1 / (len(early) - stage + 1), patience=1)
     patience = SETTINGS.patience if early or start_from else SETTINGS.small_patience
-    patience = SETTINGS.thorough_patience if thorough else patience
+    patience = SETTINGS.thorough_patience if thorough else math.ceil(max(effort, 1) * patience)
     settled = fitting.stage(main, SETTINGS.main_share, patience)
     held_out = fitting.held_out_likelihood()
     fitting.searches = [fitting.leader]
@@ -105,13 +109,13 @@ class _Fitting:
 
     def begin(self, pieces: int, earlier: Fit | None) -> None:
         self.passes.pieces, most = range(pieces), self.states or math.inf
-        for cloned in (False, True):
+        for cloned in [earlier.candidate.layout.family.cloned] if earlier else [False, True]:
             family = Family(self.episodes, cloned)
             widest = SETTINGS.widest_class * (len(family.classes) - 1)
             if len(family.classes) - 1 <= most and (self.states or 0) <= widest:
-                warm = earlier and earlier.candidate.layout.family.cloned == cloned
-                start = _warm(family, earlier) if earlier and warm else moves.smallest(family)
+                start = _warm(family, earlier) if earlier else moves.smallest(family)
                 self.searches.append(Search(self.passes, start, self.rng, most))
+                self.searches[-1].turn = int(earlier is not None)
         if not self.searches:
             raise LimitError(
                 f"a fit has at most {SETTINGS.widest_class} states, or from 1 to as many for each "
@@ -134,7 +138,7 @@ class _Fitting:
             leader, before = self.leader, self.spent
             others = [each for each in self.searches if each is not leader and trailing > 0]
             search = next((each for each in others if each.failures < 1), leader)
-            if search.failures and untried[search]:
+            if search.failures >= min(1 + search.large, patience) and untried[search]:
                 failures = search.failures
                 search.try_split(untried[search].pop(0))
                 search.failures = min(search.failures, failures)
@@ -142,7 +146,7 @@ class _Fitting:
                 search.try_split()
             else:
                 return True
-            trailing -= (self.spent - before) * (search is not leader)
+            trailing -= 0.0 if search is leader else self.spent - before
         return self.leader.failures > 0
 
     def _move_to(self, pieces: int) -> None:
@@ -150,9 +154,11 @@ class _Fitting:
         gap = SETTINGS.hopeless * self.passes.episodes.steps(self.passes.pieces) * (self.spent < 1)
         least = self.leader.best.score - gap
         self.searches = [search for search in self.searches if search.best.score >= least]
+        far_more = pieces >= 2 * len(self.passes.pieces)
         self.passes.pieces = range(pieces)
         for search in self.searches:
             search.refresh()
+            search.turn *= not far_more
         for search in self.searches:
             if search is self.leader or not search.best.layout.family.cloned:
                 search.failures = 0

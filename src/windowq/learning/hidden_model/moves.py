@@ -6,16 +6,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from windowq.core.arrays import Floats, Ints, Sparse
+from windowq.core.arrays import Bools, Floats, Ints, Sparse
 from windowq.learning.hidden_model.baum_welch import Candidate
 from windowq.learning.hidden_model.dirichlet import Parameters, Ties
 from windowq.learning.hidden_model.episodes import FIRST_ACTION
 from windowq.learning.hidden_model.layout import (
+    OUTSIDE,
     REWARD,
     TRANSITION,
     Cells,
     Family,
     Layout,
+    totals,
 )
 from windowq.learning.hidden_model.settings import SETTINGS
 
@@ -68,6 +70,39 @@ def split_at_random(candidate: Candidate, states: Ints, rng: np.random.Generator
     # A little of every outcome lets a twin take up what its state had ruled out.
     loosened = (counts + parameters.layout.base) * noise
     return Start(parameters, np.where(twins[cells.source] | twins[cells.state], loosened, counts))
+
+
+def neighbourhood(candidate: Candidate, barred: Bools, size: int) -> Ints:
+    """Return the state whose next states are most surprising, and those most tied up with it.
+
+    A blend of two places leads to the neighbours of both. The first state is not `barred`.
+    """
+    layout, cells, states = candidate.layout, candidate.layout.cells, len(barred)
+    flow = candidate.counts * (cells.table == TRANSITION)
+    surprise = totals(cells.source, -flow * np.log(candidate.probabilities), states)
+    surprise[barred] = surprise[OUTSIDE] = -1
+    visits, inside = layout.visits(candidate.counts) + 1, np.arange(states) == surprise.argmax()
+    for _ in range(size - 1):
+        shared = totals(cells.state, flow * inside[cells.source], states)
+        shared += totals(cells.source, flow * inside[cells.state], states)
+        shared[inside] = shared[OUTSIDE] = -1
+        inside[np.argmax(shared / visits)] = True
+    return np.flatnonzero(inside)
+
+
+def split_by_entry(candidate: Candidate, states: Ints, rng: np.random.Generator) -> Start:
+    """Give a neighbourhood a twin, and let its commonest ways in lead to each copy in turn."""
+    cells, size = candidate.layout.cells, len(candidate.layout.classes)
+    inside = np.isin(np.arange(size), states)
+    outer = (cells.table == TRANSITION) & ~inside[cells.source]
+    entries = totals(cells.source, candidate.counts * outer * inside[cells.state], size)
+    first = np.full(size, SETTINGS.entry_bias)
+    first[np.argsort(-entries, kind="stable")[::2]] = 1 - SETTINGS.entry_bias
+    to_first = [np.where(outer, first[cells.source], p) for p in (1 - SETTINGS.leak, SETTINGS.leak)]
+    sheets = np.array([share for p in to_first for share in (p, 1 - p)]) * candidate.counts / 2
+    parameters, counts = split(candidate, states, sheets)
+    noise = rng.lognormal(0, SETTINGS.local_noise, len(counts))
+    return Start(parameters, (counts + parameters.layout.base) * noise)
 
 
 def merge(candidate: Candidate, kept: Ints, absorbed: Ints) -> Start:

@@ -29,6 +29,13 @@ class Search:
         self.by_size: dict[int, Candidate] = {}
         self.best = self._pruned(self._improved(start, SETTINGS.settle_iterations))
         self.failures = 0  # rounds in a row that found nothing
+        self.turn = 0  # 0 for a split of all states; a move keeps its turn while it succeeds
+        self._tried = np.zeros(0, bool)  # the states whose neighbourhood has been split in vain
+
+    @property
+    def large(self) -> bool:
+        """Whether splits of a neighbourhood take turns with those of all states."""
+        return not self.best.layout.family.cloned and self.best.layout.states > SETTINGS.large
 
     def refresh(self) -> None:
         """Fit the best model again, as is needed when the pieces have changed."""
@@ -37,21 +44,30 @@ class Search:
         self.best = self._retied(self._unswapped(found), SETTINGS.merge_iterations)
 
     def try_split(self, latch: Latch | None = None) -> None:
-        """Make one round, whose twins differ by a latch, or else by chance."""
-        best = self.best
-        if latch is None:
+        """Make one round, whose twins differ by a latch, by the way in, or else by chance."""
+        best, iterations = self.best, SETTINGS.split_iterations
+        if len(self._tried) != len(best.layout.classes) or self._tried[1:].all():
+            self._tried = np.zeros(len(best.layout.classes), bool)
+        if latch is None and self.large and self.turn:
+            size = int(self.rng.integers(*SETTINGS.neighbourhoods))
+            states = moves.neighbourhood(best, self._tried, size)
+            self._tried[states], iterations = True, SETTINGS.local_iterations
+            start = moves.split_by_entry(best, states, self.rng)
+        elif latch is None:
             start = moves.split_at_random(best, self._states_to_split(), self.rng)
         else:
             parameters, counts = self._split_by(latch, best, np.arange(best.layout.states) + 1)
             start = moves.Start(parameters, counts + parameters.layout.base)
-        self._try(start)
+        self._try(start, iterations)
+        if latch is None and self.large and self.best.layout.states <= best.layout.states:
+            self.turn = (self.turn + 1) % (1 + SETTINGS.local_splits)
 
-    def _try(self, start: moves.Start) -> None:
+    def _try(self, start: moves.Start, iterations: int) -> None:
         """Fit and prune a model, and keep it if it is the best."""
         self.failures += 1
         if start.parameters.layout.sizes.max() > SETTINGS.widest_class:
             return
-        found = self.passes.improve(*start, SETTINGS.split_iterations)
+        found = self.passes.improve(*start, iterations)
         tied = moves.Start(best_ties(found.layout, found.counts), found.counts)
         found = self._pruned(self._improved(tied, 0), self.best)
         if found.layout.states > self.most_states:

@@ -33,6 +33,13 @@ class Settings:
     last_iterations: int = 40  # variational ones, for the model that is returned
     noise: float = 0.8  # the spread of the logarithms of the factors that tell two copies apart
     stickiness: float = 0.9  # what is hidden mostly lasts, so half of the splits start that way
+    large: int = 12  # states, past which twins for all of them seldom drift apart together
+    local_splits: int = 4  # of a neighbourhood, that may fail before all states are split again
+    neighbourhoods: tuple[int, int] = 4, 9  # the range of their sizes
+    local_iterations: int = 12  # their twins begin apart
+    entry_bias: float = 0.9  # the chance that a way in leads to its own copy
+    leak: float = 0.01  # and that a step inside changes the copy
+    local_noise: float = 0.3
     most_splits: int = 24  # in one class at once: a pass costs the square of a class's size
     widest_class: int = 160
     least_to_split: float = 10.0  # fewer visits cannot pay for a second state
