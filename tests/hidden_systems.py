@@ -55,6 +55,57 @@ def t_maze(length, noise=0.2):
     )  # fmt: skip
 
 
+def bakker_maze(length, marks=4, discount=0.98):
+    """Bakker's T-maze. The corridor can be walked both ways, and shows a mark at random.
+
+    A wall or the wrong arm costs 0.1, and the right arm pays 4. Either arm ends the episode.
+    """
+    cells, actions = length + 2, ["north", "south", "east", "west"]
+    end = 2 * cells
+    T, R, O = (
+        np.zeros((4, end + 1, end + 1)),
+        np.zeros((end + 1, 4)),
+        np.zeros((end + 1, marks + 4)),
+    )
+    T[:, end, end] = O[end, -1] = 1
+    for goal, cell, action in np.ndindex(2, cells, 4):
+        state, turns = goal * cells + cell, cell == cells - 1 and action < 2
+        move = np.clip(cell + (0, 0, 1, -1)[action], 0, cells - 1) - cell
+        T[action, state, end if turns else state + move] = 1
+        R[state, action] = 4 if turns and action == goal else -0.1 * (move == 0)
+        shown = goal if cell == 0 else 2 if cell == cells - 1 else slice(3, -1)
+        O[state, shown] = 1
+    O /= O.sum(axis=1, keepdims=True)
+    return Model(
+        list(T), O, R, discount, np.isin(np.arange(end + 1), (0, cells)) / 2,
+        start_observation=O, actions=actions,
+        observations=["go north", "go south", "junction", *map(str, range(marks)), "end"],
+    )  # fmt: skip
+
+
+def heaven_and_hell(arm):
+    """Thrun's problem, with every passage `arm` cells long. Only a priest knows which arm pays."""
+    line = range(1, arm + 1)
+    places = [(0, y) for y in range(-1, arm + 1)] + [(x, -1) for x in line]
+    places += [(side * x, arm) for side in (-1, 1) for x in line]
+    size, home, priest = len(places), places.index((0, 0)), places.index((arm, -1))
+    T, R = np.zeros((4, 2, size, 2, size)), np.zeros((2, size, 4))
+    for heaven, here, action in np.ndindex(2, size, 4):
+        (x, y), (right, up) = places[here], ((0, 1), (0, -1), (1, 0), (-1, 0))[action]
+        if y == arm == abs(x):
+            T[action, heaven, here, :, home] = 0.5
+            R[heaven, here] = 1 if (x > 0) == heaven else -1
+        else:
+            there = (x + right, y + up)
+            T[action, heaven, here, heaven, places.index(there) if there in places else here] = 1
+    shown = np.tile(np.arange(size), 2)
+    shown[size + priest] = size
+    return Model(
+        list(T.reshape(4, 2 * size, -1)), np.eye(size + 1)[shown], R.reshape(-1, 4), 0.99,
+        np.kron([0.5, 0.5], np.eye(size)[home]), actions=["north", "south", "east", "west"],
+    )  # fmt: skip
+
+
 def channels():
     """Two radio channels are each free or busy for a while. Sending shows how the used one is."""
     own = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.8, 0.2], [0.1, 0.9]])

@@ -3,8 +3,9 @@ import pytest
 
 import windowq as wq
 from fleets import FLEETS
-from windowq.learning.hidden_model import fitting
+from hidden_systems import bakker_maze, heaven_and_hell
 from windowq.learning.hidden_model.fitted import Fit
+from windowq.learning.rivals import planned
 
 TIGER_OPTIMUM = 19.3714
 
@@ -41,7 +42,7 @@ def test_real_episodes_refuse_the_graph_of_a_wrong_model(monkeypatch):
 
 
 def test_plenty_of_steps_need_no_fit(monkeypatch):
-    monkeypatch.delattr(fitting, "fit_blocks")
+    monkeypatch.delattr(planned, "fit_blocks")
     assert learn(steps=1e7).value > TIGER_OPTIMUM - 0.6
 
 
@@ -54,6 +55,65 @@ def test_a_graph_keeps_to_the_allowed_actions():
 
 def test_taxi_is_solved_from_few_steps():
     assert learn("gym:Taxi-v4", steps=5e4, episodes=100).mean_return > 7
+
+
+@pytest.fixture
+def no_fit(monkeypatch):
+    monkeypatch.setattr(planned, "planned_graphs", lambda *_: [])
+
+
+def test_a_latch_holds_a_cue_along_a_noisy_corridor(no_fit, tmp_path):
+    maze = bakker_maze(20)
+    result = learn(maze, steps=2e5, out=tmp_path / "p.npz")
+    assert (result.settings["memory"], result.steps) == ("latch", 200_000)
+    assert result.value == pytest.approx(4 * 0.98**21)
+    wq.export(tmp_path / "p.npz", out=tmp_path / "p.rules.csv")
+    assert wq.evaluate(maze, tmp_path / "p.rules.csv").value == pytest.approx(result.value)
+
+
+def test_a_latch_is_cleared_once_its_cue_has_paid(no_fit):
+    result = learn(heaven_and_hell(3), steps=3e5)
+    assert result.value == pytest.approx(0.99**14 / (1 - 0.99**15))
+
+
+def test_a_latch_keeps_to_the_allowed_actions_and_rows(no_fit):
+    maze = bakker_maze(8)
+    result = learn(maze, steps=1e5, allowed={"junction": ["north", "south"], "0": ["east"]})
+    assert result.value == pytest.approx(4 * 0.98**9)
+    assert result.policy.action(["go north", "0"], ["east"]) == "east"
+    assert learn(maze, steps=1e5, max_rows=10).rows <= 10
+
+
+def test_a_window_drops_the_actions_where_they_change_nothing(no_fit):
+    def step(cards, action, rng):
+        drawn = int(rng.integers(3))
+        return (*cards[1:], drawn), drawn, float(action == cards[0]), False
+
+    echo = wq.Simulator(lambda rng: ((0,) * 4, 0), step, 3, 3, discount=0.99, horizon=50)
+    result = learn(echo, steps=2e4, episodes=20)
+    assert not result.policy.memory.automaton.keeps_actions
+    assert result.value == pytest.approx((1 - 0.99**50) / 0.01)
+
+
+def test_a_graph_takes_steps_of_its_own_and_is_planned_again(monkeypatch):
+    fitted, honest = [], planned.fit_blocks
+
+    def counting(blocks, *arguments, **options):
+        fitted.append(sum(block.steps for block in blocks))
+        return honest(blocks, *arguments, **options)
+
+    monkeypatch.setattr(planned, "fit_blocks", counting)
+    assert learn(steps=1e4).steps == 10_000
+    assert len(fitted) == 2
+    assert fitted[0] < fitted[1]
+    fitted.clear()
+    learn("gym:FrozenLake-v1", steps=5e3, episodes=0)
+    assert len(fitted) == 1  # nothing is hidden there
+
+
+@pytest.mark.parametrize("steps", [1_000, 1_203])
+def test_the_shortest_runs_with_rivals_take_exactly_their_steps(steps):
+    assert learn("gym:Taxi-v4", steps=steps, episodes=0).steps == steps
 
 
 def test_a_good_start_survives_a_run_that_is_too_short_to_learn_it():

@@ -25,6 +25,7 @@ class Job:
     max_rows: int = DEFAULT_MAX_ROWS
     keeps_actions: bool = True
     plans: bool = True  # whether a policy graph may stand in for a learned tree
+    clocked: bool = False  # whether the policy is to count steps, which only a tree can
     start_from: Policy | None = None  # which adaptive learning continues
     threads: int = 1
     executor: Executor | None = None

@@ -8,11 +8,13 @@ import numpy as np
 from windowq.core.arrays import Bools, Floats, Ints
 from windowq.core.automaton import ROOT
 from windowq.core.memories import Tabulated
+from windowq.core.objective import sign_of
 from windowq.core.steps import BEGIN, START
 from windowq.kernels.empirical_mdp import EmpiricalMdp, TransitionCounts
 from windowq.kernels.jit import lean_kernel
 from windowq.memory.suffix_tree import first_letters
 from windowq.policies.policy import Policy
+from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import Source
 
 TIE = 1e-9
@@ -41,6 +43,31 @@ class Table:
     choice: Ints | None = None  # if the action to take is not simply the greedy one
     allowed: Bools | None = None  # [row, action], if a row may not take every action
     lanes: int = 0  # the trajectories that ran side by side, if it was learned from samples
+    memory_name: str | None = None  # for the summary, if a method chose one that is not a tree
+
+    @classmethod
+    def of(cls, policy: Policy, source: Source) -> "Table":
+        """Return a policy as a table in the source's numbering, with no weights for its start."""
+        own = policy.memory.automaton
+        behaviour = Behaviour.following(policy, source.actions, source.observations)
+        automaton, memory = behaviour.automaton, policy.memory
+        if not (
+            np.array_equal(automaton.key, own.key) and np.array_equal(automaton.target, own.target)
+        ):
+            # Other numbers put a tree's strings out of order, so it cannot grow any more.
+            texts = memory.row_labels or (None, *map(policy.row_text, range(1, memory.rows)))
+            memory = Tabulated(automaton, texts)
+        columns = np.array([source.actions.require(each, "action") for each in policy.actions])
+        q, visits = np.zeros((2, memory.rows, len(source.actions)))
+        q[:, columns] = sign_of(policy.sense) * policy.q_values
+        # A table ignores whatever has no visits, so a trace of one keeps each choice and Q-value.
+        known = np.isfinite(policy.q_values) | (
+            np.arange(len(columns)) == policy.choice[:, np.newaxis]
+        )
+        visits[:, columns] = np.maximum(policy.visits, 1e-9) * (
+            known & policy.learned[:, np.newaxis]
+        )
+        return cls(memory, q, visits, np.zeros(memory.rows), columns[policy.choice])
 
     @classmethod
     def optimal(
@@ -83,6 +110,13 @@ class Table:
             codec=source.codec,
             settings=settings,
         )
+
+    def behaviour(self, epsilon: float = 0.0) -> Behaviour:
+        """Take each row's `choice`, or with the chance ε any action."""
+        assert self.choice is not None
+        actions = self.q.shape[1]
+        exact = Behaviour.deterministic(self.memory.automaton, self.choice, actions)
+        return exact.reweighted((1 - epsilon) * exact.probabilities + epsilon / actions)
 
     def _give_way(self, choice: Ints, visits: Floats, to_root: bool) -> None:
         """Give each start-up row the action of its longest suffix that recurs.

@@ -162,6 +162,7 @@ def learn(
             keeps_actions=not no_actions,
             start_from=earlier,
             plans=objective.discounted,
+            clocked=objective.horizon is not None,
             threads=options.choose_threads(threads),
             executor=workers,
             limits=allowed,
@@ -177,8 +178,8 @@ def learn(
         step_size = None if rate is None else Rate.named(rate, training.like_discount)
         with job.budget.deferring_ctrl_c(), showing_progress(job.budget, "learning", progress):
             table = learn_table(job, remembered, actions, step_size)
-        if remembered is None and earlier is None and table.memory.row_labels is not None:
-            settings["memory"] = "fitted graph"
+        if table.memory_name:
+            settings["memory"] = table.memory_name
         policy = table.policy(training.source, discount, settings)
         found = Proposal(policy, claim(policy, table.start), transient).adopted(training.adopt)
         if checkpoints and objective.discounted and job.budget.failure is None:
@@ -215,7 +216,7 @@ def learn_table(
 ) -> Table:
     """Each learner is imported only when it is used, to keep start-up short."""
     if options.explore_text(explore) == options.ADAPTIVE:
-        from windowq.learning.actor_critic.rounds import adapt
+        from windowq.learning.adaptive import adapt
 
         return adapt(job, memory)
     schedule = Schedule(

@@ -5,6 +5,7 @@ is spent, in steps or in seconds.
 """
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,7 @@ from scipy import sparse
 from windowq.core.automaton import ROOT
 from windowq.core.limits import check_rows
 from windowq.core.memories import Tabulated, Window
-from windowq.core.steps import BEGIN
+from windowq.core.steps import BEGIN, Block
 from windowq.kernels.long_run import reachable
 from windowq.learning.actor_critic.growth import missing_windows, promising_strings
 from windowq.learning.actor_critic.natural_actor_critic import ActorCritic
@@ -21,32 +22,35 @@ from windowq.learning.actor_critic.sampler import Sampler
 from windowq.learning.actor_critic.tuning import TUNING
 from windowq.learning.job import Job
 from windowq.learning.pruning import pruned
-from windowq.learning.rivals import Rivals, table_of
 from windowq.learning.split_test import MOMENTS
 from windowq.learning.tables import Table
 from windowq.memory.suffix_tree import empty_tree, memoryless
 
 
-def adapt(job: Job, memory: Window | Tabulated | None) -> Table:
-    """Learn a policy on a fixed memory, or with None on a tree that grows."""
-    return _Run(job, memory).to_the_end()
+class Rounds:
+    """Call `explore`, and then `improved`. The blocks of every round pass through `keeping`."""
 
-
-class _Run:
-    def __init__(self, job: Job, memory: Window | Tabulated | None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        memory: Window | Tabulated | None,
+        earlier: Table | None,
+        sampler: Sampler,
+        keeping: Callable[[Iterable[Block]], Iterable[Block]],
+    ) -> None:
         self._job, self._memory, self._budget = job, memory, job.budget
         empty = Tabulated(empty_tree(job.keeps_actions))
         first = memory if isinstance(memory, Tabulated) else empty
-        earlier = None if job.start_from is None else table_of(job.start_from, job.source)
         if earlier:
             first = earlier.memory
             self._memory = None if first.row_labels is None else first  # only a tree can grow
         self._learner = ActorCritic(job, first, earlier)
-        self._sampler, self._rivals = Sampler(job), Rivals(job, memory is None, earlier)
+        self._sampler, self._keeping = sampler, keeping
         self._share = 1.0  # of the budget, that is not kept for the rivals
         self._best: tuple[float, float, Table] | None = None  # by its trial's value and error
 
-    def to_the_end(self) -> Table:
+    def explore(self) -> int:
+        """Take the optimistic rounds, and return how many observations they found."""
         budget, learner, rounds = self._budget, self._learner, 0
         while not rounds or self._still_optimistic():
             # The first rounds are short: they only find out which observations there are.
@@ -55,13 +59,7 @@ class _Run:
             rounds += 1
         learner.end_optimism()
         symbol = learner.counts.tracker.table.edges[2]
-        observations = len(np.unique(symbol[symbol >= 0]))
-        contest, time = self._rivals.reserve(self._whole(), observations)
-        self._share = 1 - (time if budget.seconds else contest / self._job.steps)
-        table = self._improved(contest, time)
-        return self._rivals.winner(
-            table, observations, budget.affords(contest), self._sampler.trial
-        )
+        return len(np.unique(symbol[symbol >= 0]))
 
     def _still_optimistic(self) -> bool:
         """Optimism goes on for longer while steps often try a new action in their row.
@@ -78,9 +76,10 @@ class _Run:
         tries = np.bincount(steps.row.astype(np.int64) * actions + steps.action, steps.weight)
         return int(np.count_nonzero(tries == 1)) > TUNING.novelty * budget.steps
 
-    def _improved(self, spared_steps: int, spared_time: float) -> Table:
+    def improved(self, spared_steps: int, spared_time: float) -> Table:
         """Improve and grow until only so many steps, or this share of the time, are left."""
         budget, learner = self._budget, self._learner
+        self._share = 1 - (spared_time if budget.seconds else spared_steps / self._job.steps)
         seconds = (1 - 2 * TUNING.trial - spared_time) * (budget.seconds or math.inf)
         tried_at, rounds, kept = -math.inf, 0, None
         while not budget.over:
@@ -102,7 +101,7 @@ class _Run:
             self._round(min(self._steps(TUNING.round), left), grow)
         return kept or self._table()
 
-    def _whole(self) -> float:
+    def whole(self) -> float:
         """Return the steps in the budget, which may be known only by the pace so far."""
         budget, whole = self._budget, float(self._job.steps)
         if budget.seconds is not None:
@@ -110,12 +109,12 @@ class _Run:
         return whole
 
     def _steps(self, share: float) -> int:
-        steps = max(round(share * self._whole()), TUNING.fewest_steps)
+        steps = max(round(share * self.whole()), TUNING.fewest_steps)
         return min(steps, TUNING.most_steps, self._job.steps - self._budget.steps)
 
     def _round(self, steps: int, grow: bool) -> None:
         learner, budget, before = self._learner, self._budget, self._budget.steps
-        for block in self._rivals.keeping(self._sampler.round(learner.behaviour(), steps)):
+        for block in self._keeping(self._sampler.round(learner.behaviour(), steps)):
             learner.consume(block)
         if grow and learner.optimistic:
             self._grow()

@@ -47,6 +47,13 @@ class Sampler:
         ):
             yield from blocks
 
+    def afresh(self, behaviour: Behaviour, steps: int) -> list[Block]:
+        """Take a few steps in episodes of their own."""
+        job, self._stream, self._draws = self._job, None, self._draws + 1
+        seed = Purpose.LEARNING.seed(job.seed, self._draws)
+        stream = job.source.open(seed, steps, job.restart, job.horizon)
+        return [block.copy() for block in job.budget.through(stream.blocks(behaviour, steps))]
+
     def can_try(self, steps: int) -> bool:
         """Whether so many steps hold enough episodes to judge a policy by."""
         return steps >= TUNING.fewest_episodes * self._horizon * self._job.source.lanes
@@ -54,10 +61,7 @@ class Sampler:
     def trial(self, table: Table, steps: int) -> tuple[float, float] | None:
         """Return a table's value with its standard error. All trials share their random numbers."""
         job, self._stream = self._job, None  # an environment has only one state
-        assert table.choice is not None
-        behaviour = Behaviour.deterministic(
-            table.memory.automaton, table.choice, len(job.source.actions)
-        )
+        behaviour = table.behaviour()
         horizon = max(int(min(self._horizon, steps / TUNING.fewest_episodes / job.source.lanes)), 1)
         stream = job.source.open(Purpose.SELECTION.seed(job.seed), steps, horizon=horizon)
         blocks = job.budget.through(stream.blocks(behaviour, steps))
