@@ -48,7 +48,7 @@ class Histories:
             page._replace(reward=np.full(len(page.row), np.nan))
             for page in reader.pages(actions, sensor)
         )
-        parts = [_joined(*link) for link in StepMaker(reader, 1).links(unpaid)]
+        parts = [_joined(this, *ends) for this, _, *ends in StepMaker(reader, 1).links(unpaid)]
         if not parts:
             raise WindowqError("it has no rows")
         row, action_row, action, symbol, first, ended, awaited = map(
@@ -75,7 +75,7 @@ class Histories:
         return openings[openings.searchsorted(self.last, "right") - 1]
 
 
-def _joined(this: Rows, after: Rows, first: Bools, last: Bools) -> list[Any]:
+def _joined(this: Rows, first: Bools, last: Bools) -> list[Any]:
     """Return the rows' arrays, with one more row for each episode's last next observation."""
     acted = last & (this.action != EMPTY)
     (closed,) = np.nonzero(acted & (this.next_observation != EMPTY))

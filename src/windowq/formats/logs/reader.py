@@ -282,9 +282,5 @@ class LogReader:
             self.table.sort(order)
 
     def _interleaved(self, episode: str) -> bool:
-        runs, rising, previous = 0, True, casts.NO_EPISODE
-        for (names,) in self.table.read([episode]):
-            before, previous = np.append(previous, names[:-1]), names[-1]
-            runs += int(np.count_nonzero(names != before))
-            rising &= bool((names >= before).all())
+        runs, rising = self.table.runs(episode)
         return not rising and runs > self.table.select(f"count(DISTINCT {episode})")[0][0]

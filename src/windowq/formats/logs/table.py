@@ -102,7 +102,8 @@ class LogTable:
         """Return an array for each expression."""
         selected = ", ".join(f"{sql} AS e{i}" for i, sql in enumerate(expressions))
         query = f"SELECT {selected} FROM {self.rows} {clauses}"
-        return list((cursor or self.connection).execute(query).fetchnumpy().values())
+        # `execute` would stream into arrays that it keeps copying to larger ones.
+        return list((cursor or self.connection).sql(query).fetchnumpy().values())
 
     def select(self, selected: str, clauses: str = "") -> list[Any]:
         """Return the few rows of a query."""
@@ -111,6 +112,13 @@ class LogTable:
     def exists(self, condition: str) -> bool:
         """Say whether any row meets a condition."""
         return bool(self.select("1", f"WHERE {condition} LIMIT 1"))
+
+    def runs(self, expression: str) -> tuple[int, bool]:
+        """Return the number of runs of equal values, row after row, and whether they only rise."""
+        values = f"SELECT {expression} AS this FROM {self.rows}"
+        pairs = f"SELECT this, lag(this) OVER () AS before FROM ({values})"
+        counted = "count_if(this IS DISTINCT FROM before), bool_or(this < before) IS NOT TRUE"
+        return self.connection.execute(f"SELECT {counted} FROM ({pairs})").fetchall()[0]
 
     def first_change(self, column: Column) -> int | None:
         """Return the first row at which a column that is kept differs from its first value."""
