@@ -80,9 +80,8 @@ class Problem:
             back_up(*shared, slots, self.spaces[thread], scratch[thread], first, last)
 
         cost = actions * self.branch_cost(beliefs.nnz / max(rows, 1), vectors.width)
-        self.workers.run(
-            "backups", job, rows, cost + (slot is not None) * self.vector_cost(vectors)
-        )
+        chained = slot is not None  # then each backup builds on those before it
+        self.workers.run("backups", job, rows, cost + chained * self.vector_cost(vectors), chained)
         return backups
 
     def vector_cost(self, vectors: AlphaVectors) -> float:

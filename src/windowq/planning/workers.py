@@ -11,6 +11,7 @@ from windowq.kernels.threads import side_by_side
 
 SLICE_SECONDS = 0.01  # between looks at the clock
 WORTH_SHARING = 0.0005  # seconds of work below which waking a thread costs more than it saves
+MOST_RUNS = 16  # for each thread; items differ in cost, so with fewer a thread is left idle
 CALL_OPERATIONS = 100_000  # what the Python around a job costs
 
 Job = Callable[[int, int, int], object]  # (thread, first item, last item + 1)
@@ -34,17 +35,17 @@ class Workers:
         finally:
             self.budget, self.threads = usual
 
-    def run(self, kind: str, job: Job, items: int, cost: float, runs_each: int = 1) -> bool:
-        """Do items of `cost` operations, in `runs_each` unbroken runs for each thread.
+    def run(self, kind: str, job: Job, items: int, cost: float, unbroken: bool = False) -> bool:
+        """Do items of `cost` operations. Threads take runs of them in turn, or one `unbroken` each.
 
         Return False if the budget ran out, perhaps with items left undone.
         """
         budget, each = self.budget, math.ceil(cost) + 1
         if budget.total_work is not None:
             items = min(items, math.ceil(max(budget.total_work - budget.work, 0) / each))
-        short = items * self._pace.get(kind, each * 1e-9) < WORTH_SHARING
-        threads = 1 if short else self.threads
-        count = 1 if threads == 1 else runs_each * threads
+        worth = int(items * self._pace.get(kind, each * 1e-9) / WORTH_SHARING)
+        threads = self.threads if worth else 1
+        count = threads if threads == 1 or unbroken else threads * min(worth, MOST_RUNS)
         runs = iter(list(pairwise(items * run // count for run in range(count + 1))))
 
         def work(thread: int) -> None:

@@ -98,7 +98,7 @@ class UpperBound:
         entries += (self.corners - skip) * actions * problem.moves * problem.symbols
         cost = actions * (5 + entries / max(self.size - skip, 1))
         for _ in range(TUNING.sweeps):
-            if not problem.workers.run("sweep", job, self.size - skip, cost, runs_each=4):
+            if not problem.workers.run("sweep", job, self.size - skip, cost):
                 return
             fall = accept(
                 self.interpolations,

@@ -9,7 +9,6 @@ from windowq.core.errors import ConvergenceError
 from windowq.core.model import Dynamics
 from windowq.evaluation.baselines import observed_q
 from windowq.kernels.jit import lean_kernel
-from windowq.planning.beliefs import belief_at
 from windowq.planning.problem import Problem
 
 MOST_SWEEPS = 200  # the search carries on from wherever these stop
@@ -72,19 +71,21 @@ def _relax(
     dynamics: Dynamics, discount: float, first: int, last: int, backwards: int, value: Floats
 ) -> float:
     """Do a Gauss-Seidel sweep over some actions, solving self-loops. Return the largest rise."""
-    size, rise = len(value), 0.0
+    size, rise, (ends, targets, chances) = len(value), 0.0, dynamics.transition
     for turn in range(size):
-        state = size - 1 - turn if backwards else turn
+        state = np.uint64(size - 1 - turn if backwards else turn)
         best = -np.inf
         for action in range(first, last):
-            targets, chances = belief_at(dynamics.transition, action * size + state)
+            line = np.uint64(action * size) + state
             stay = future = 0.0
-            for j in range(len(targets)):
+            for j in range(np.uint64(ends[line]), np.uint64(ends[line + np.uint64(1)])):
                 if targets[j] == state:
                     stay = chances[j]
                 else:
                     future += chances[j] * value[targets[j]]
-            worth = (dynamics.reward[state, action] + discount * future) / (1 - discount * stay)
+            worth = (dynamics.reward[state, np.uint64(action)] + discount * future) / (
+                1 - discount * stay
+            )
             best = max(best, worth)
         rise, value[state] = max(rise, best - value[state]), best
     return rise
