@@ -31,6 +31,12 @@ TARGETS = {  # by (seconds, rows)
         "cassandra/aloha.30.POMDP": 1220,
     },
 }
+WINDOWS = {  # what version 0.1.0 earns, by (file, window, seconds)
+    ("cassandra/mit.POMDP", 1, 1): 0.7713,
+    ("cassandra/hallway.POMDP", 0, None): 0.5838,
+    ("cassandra/hallway.POMDP", 2, None): 0.8919,
+    ("sarsop/RockSample_7_8.pomdpx", 1, None): 17.49,
+}
 
 
 def run() -> Iterator[Figure]:
@@ -48,6 +54,10 @@ def run() -> Iterator[Figure]:
                 f"{result.rows} rows; {at_25} with 25",
             )
             yield Figure(name, result.value, at_least=least, detail=detail)
+    for (file, window, seconds), least in WINDOWS.items():
+        result = wq.solve(**problem(file), window=window, seconds=seconds, bound_seconds=0)
+        name, detail = f"{file}, window {window}", f"{result.seconds:.2f} s"
+        yield Figure(name, result.value, at_least=least, detail=detail)
 
 
 def default_run(file: str, recorded: list[float]) -> Iterator[Figure]:
