@@ -32,7 +32,7 @@ def run() -> Iterator[Figure]:
         model = wq.load(models_folder() / file)
         runs = [wq.learn(model, seed=seed, **_SHARED) for seed in range(5 if target else 1)]
         yield _value(name, runs, target, f"; SARSOP {sarsop[file]}")
-        if target:
+        if target and name != "hallway":  # whose time goes on fitting
             ours = max(each.steps_per_second for each in runs)
             uniform = wq.learn(
                 model, window=2 if len(model.observations) < 10 else 1, explore="uniform", **_SHARED

@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
 import windowq as wq
-from benchmarks.harness import Figure, models_folder
+from benchmarks.harness import Figure, UnavailableError, models_folder
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -24,6 +25,7 @@ def run() -> Iterator[Figure]:
     yield from cues()
     yield from mazes()
     yield from cards()
+    yield from aims()
 
 
 def small_models() -> Iterator[Figure]:
@@ -53,6 +55,17 @@ def cards(seeds: range = _SEEDS) -> Iterator[Figure]:
         yield _figure(name, source, 1e6, "mean_return", seeds, at_least=0.95)
 
 
+def aims() -> Iterator[Figure]:
+    """These are slow, so they get one seed."""
+    yield _figure("Acrobot", "gym:Acrobot-v1", 1e6, "mean_return", range(1), at_least=-100)
+    if find_spec("minigrid") is None:
+        raise UnavailableError("minigrid is not installed")
+    memory = "gym:minigrid:MiniGrid-MemoryS7-v0"
+    yield _figure(
+        "MemoryS7", memory, 1e6, "mean_return", range(1), {"observation": "image"}, at_least=0.9
+    )
+
+
 def _public(name: str) -> wq.Model:
     return wq.load(models_folder() / f"cassandra/{name}.POMDP")
 
@@ -65,10 +78,17 @@ def _near(name: str, model: wq.Model, steps: float, optimum: float, share: float
 
 
 def _figure(
-    name: str, source: object, steps: float, score: str, seeds: range = _SEEDS, **target: float
+    name: str,
+    source: object,
+    steps: float,
+    score: str,
+    seeds: range = _SEEDS,
+    options: dict | None = None,
+    **target: float,
 ) -> Figure:
     began = time.process_time()
-    runs = [wq.learn(source, steps=steps, seed=seed, threads=1, bound_seconds=0) for seed in seeds]
+    shared = {"steps": steps, "threads": 1, "bound_seconds": 0} | (options or {})
+    runs = [wq.learn(source, seed=seed, **shared) for seed in seeds]
     seconds, scores = (time.process_time() - began) / len(runs), [getattr(r, score) for r in runs]
     memories = sorted({each.settings.get("memory", "tree") for each in runs})
     detail = f"{min(scores):.5g} to {max(scores):.5g}; {', '.join(memories)}; {seconds:.0f} s a run"

@@ -3,9 +3,14 @@ import pytest
 
 import windowq as wq
 from fleets import FLEETS
-from hidden_systems import bakker_maze, heaven_and_hell
+from hidden_systems import bakker_maze, heaven_and_hell, random_steps
+from windowq.core.memories import Window
 from windowq.learning.hidden_model.fitted import Fit
+from windowq.learning.job import Job
 from windowq.learning.rivals import planned
+from windowq.learning.rivals.counted import remembering_table
+from windowq.learning.rivals.record import Record
+from windowq.sources.model_source import ModelSource
 
 TIGER_OPTIMUM = 19.3714
 
@@ -93,6 +98,32 @@ def test_a_window_drops_the_actions_where_they_change_nothing(no_fit):
     result = learn(echo, steps=2e4, episodes=20)
     assert not result.policy.memory.automaton.keeps_actions
     assert result.value == pytest.approx((1 - 0.99**50) / 0.01)
+
+
+def test_the_discount_to_plan_with_is_short_only_if_actions_have_no_future():
+    def chosen(model, steps):
+        record = Record(None, steps)
+        list(record.keeping(random_steps(model, steps)))
+        job = Job(ModelSource(model), model.discount)
+        policy = remembering_table(job, record, Window(0)).policy(job.source, model.discount, {})
+        return wq.evaluate(model, policy).value
+
+    # The states pay very differently, so chance in where an action led outweighs its own reward.
+    rng, size = np.random.default_rng(0), 20
+    reward = rng.normal(size=(size, 1)) + np.array([0, 0.1])
+    drift = wq.Model(
+        [np.full((size, size), 1 / size)] * 2,
+        np.eye(size),
+        reward,
+        0.99,
+        start_observation=np.eye(size),
+    )
+    assert chosen(drift, 20_000) == pytest.approx(reward[:, 1].mean() / 0.01)
+    # Here the reward is 5 steps away, and staying at the start pays a little.
+    moves = [np.eye(6)[[0] * 6], np.eye(6)[[1, 2, 3, 4, 5, 5]]]
+    reward = np.c_[0.7 * np.eye(6)[0], np.eye(6)[5]]
+    chain = wq.Model(moves, np.eye(6), reward, 0.99, np.eye(6)[0], start_observation=np.eye(6))
+    assert chosen(chain, 5_000) == pytest.approx(0.99**5 / 0.01)
 
 
 def test_a_graph_takes_steps_of_its_own_and_is_planned_again(monkeypatch):

@@ -47,12 +47,14 @@ def remembering_table(job: Job, record: Record, memory: Window | Tabulated) -> T
     def choice(steps: TransitionCounts, discount: float) -> Ints:
         return _choice(job, Table.optimal(complete, steps, actions, discount))
 
-    def following(steps: TransitionCounts, chosen: Ints) -> EmpiricalMdp:
-        taken = (steps.action == chosen[steps.row]) | (steps.action == BEGIN)
-        return EmpiricalMdp.of(steps.only(taken), complete.rows, actions, job.discount)
-
     def value(discount: float) -> float:
-        mdp = following(judging, choice(planned, discount))
+        taken = (whole.action == choice(planned, discount)[whole.row]) | (whole.action == BEGIN)
+        # A rare action may lie in the planning half alone, and that is no fault of the discount.
+        judged = sums_by(whole.row, judging.weight * taken)[whole.row] > 0
+        steps = TransitionCounts._make(
+            np.where(judged, *both) for both in zip(judging, whole, strict=True)
+        )
+        mdp = EmpiricalMdp.of(steps.only(taken), complete.rows, actions, job.discount)
         return float(mdp.start @ mdp.optimal_values()) if len(mdp.rows) else -np.inf
 
     discount = max((job.discount, 1 - (1 - job.discount) ** 0.5, 0.0), key=value)
