@@ -144,13 +144,6 @@ def test_a_given_number_of_states_is_kept(states):
     assert fitted(TIGER, 3_000, states=states).states == states
 
 
-def test_runners_up_have_other_sizes_and_score_less():
-    found = fitted(TIGER, 5_000, runners_up=3)
-    assert sorted(each.states for each in found.runners_up) == [1, 3, 4]
-    assert all(each.score < found.score for each in found.runners_up)
-    assert all(len(each.model(0.9).states) == each.states for each in found.runners_up)
-
-
 def test_a_warm_start_keeps_its_states_where_there_is_no_time_to_search():
     model = FLEETS["bridge"].model()
     earlier, more = fitted(model, 10_000), random_steps(model, 12_000, seed=1)

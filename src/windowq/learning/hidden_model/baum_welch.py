@@ -47,7 +47,7 @@ class Candidate:
     @property
     def probabilities(self) -> Floats:
         """By cell."""
-        return self.parameters.mean(self.parameters.pooled(self.counts))[self.parameters.of_cell]
+        return self.parameters.by_cell(self.parameters.mean(self.parameters.pooled(self.counts)))
 
 
 class BaumWelch:
@@ -70,12 +70,12 @@ class BaumWelch:
         """Climb from the model that these counts give: by its likelihood, and then by its score."""
 
         def ordinary(pooled: Floats) -> Candidate:
-            weights = parameters.mean(pooled)[parameters.of_cell]
+            weights = parameters.by_cell(parameters.mean(pooled))
             likelihood, counts = self.expect(parameters.layout, weights)
             return Candidate(parameters, counts, likelihood)
 
         def variational(pooled: Floats) -> Candidate:
-            weights = parameters.variational(pooled, concentration)[parameters.of_cell]
+            weights = parameters.by_cell(parameters.variational(pooled, concentration))
             likelihood, counts = self.expect(parameters.layout, weights)
             evidence = parameters.evidence(parameters.pooled(counts))[0].sum()
             evidence -= SETTINGS.state_price * parameters.layout.states
@@ -118,7 +118,7 @@ class BaumWelch:
         With `sheet`, which numbers each entry, there is a row of counts for each number. With
         `paid`, a second row has the sum of the rewards in each cell.
         """
-        weights, chunks = _weights(layout, probabilities), self._chunks(layout)
+        weights, chunks = laid_out(layout, probabilities), self._chunks(layout)
         rows = 1 + paid if sheet is None else int(sheet.max()) + 1
         shifts = _NO_SHEETS if sheet is None else sheet.astype(np.int64) * layout.size
         sums = _aligned_zeros(len(chunks) * rows * layout.size).reshape(len(chunks), -1)
@@ -140,7 +140,7 @@ class BaumWelch:
     def merge_losses(self, candidate: Candidate) -> Floats:
         """Estimate the log-likelihood that each of the layout's `pairs` would lose by merging."""
         layout, pairs = candidate.layout, candidate.layout.pairs
-        weights, chunks = _weights(layout, candidate.probabilities), self._chunks(layout, passes=4)
+        weights, chunks = laid_out(layout, candidate.probabilities), self._chunks(layout, passes=4)
         visits = layout.visits(candidate.counts) + 1e-9
         share = visits[pairs.left] / (visits[pairs.left] + visits[pairs.right])
         first, losses = pairs.first[layout.family.source], np.zeros((len(chunks), len(share)))
@@ -171,7 +171,8 @@ def _aligned_zeros(size: int) -> Floats:
     return grown(np.zeros(0), size)
 
 
-def _weights(layout: Layout, probabilities: Floats) -> Floats:
+def laid_out(layout: Layout, probabilities: Floats) -> Floats:
+    """Return the probabilities of the cells as the kernels take them."""
     weights = _aligned_zeros(layout.weights)
     weights[layout.place] = probabilities
     weights[layout.transposed] = probabilities[: len(layout.transposed)]

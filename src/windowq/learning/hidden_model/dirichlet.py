@@ -34,30 +34,41 @@ class Ties(NamedTuple):
 
     group: Ints  # for each action, the first action that has the same O
     reward_sees_next: bool  # if not, a level depends on the next symbol only by its being the end
+    paid_like: Ints | None = None  # for each of the first states, the one that it pays like
 
 
 class Parameters:
     """The distinct probabilities of a layout, sorted by table and row."""
 
-    def __init__(self, layout: Layout, ties: Ties) -> None:
+    def __init__(self, layout: Layout, ties: Ties, by_class: bool = False) -> None:
+        """With `by_class`, a transition only tells the class of the next state."""
         self.layout, self.ties = layout, ties
         table, action, symbol, level, source, state = layout.cells
         moves, sees, pays = (table == each for each in TABLES)
         owner = np.where(moves, source, state)
+        if ties.paid_like is not None:
+            shares = pays & (state < len(ties.paid_like))
+            owner = np.where(shares, ties.paid_like.take(state, mode="clip"), owner)
         given = pays * (symbol if ties.reward_sees_next else symbol == ENDED)
         fields = table, np.where(sees, ties.group[action], action), owner, given
         row = np.ravel_multi_index(fields, [int(field.max()) + 1 for field in fields])
-        outcome = np.where(moves, state, np.where(sees, symbol, level))
+        target = layout.classes[state] if by_class else state
+        outcome = np.where(moves, target, np.where(sees, symbol, level))
         _, cell, self.of_cell = np.unique(
             row * max(LEVELS, outcome.max() + 1) + outcome, return_index=True, return_inverse=True
         )
         opens = np.diff(row[cell], prepend=-1) != 0
-        self.row, self.base = np.cumsum(opens) - 1, layout.base[cell]
+        base = layout.base * np.where(moves & by_class, layout.sizes[layout.classes[state]], 1)
+        self.row, self.base = np.cumsum(opens) - 1, base[cell]
         self.table, self.owner = table[cell][opens], owner[cell][opens]  # by row
 
     def pooled(self, counts: Floats) -> Floats:
         """Turn counts by cell into counts by parameter."""
         return totals(self.of_cell, counts, len(self.row))
+
+    def by_cell(self, probabilities: Floats) -> Floats:
+        """Turn probabilities by parameter, along the last axis, into probabilities by cell."""
+        return probabilities.take(self.of_cell, axis=-1)
 
     def mean(self, pooled: Floats, concentration: Floats | float = SETTINGS.smoothing) -> Floats:
         """Return the posterior mean. The concentration is one number, or one for each parameter."""

@@ -1,6 +1,6 @@
 """A fitted model, and the `Model` that it stands for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from windowq.core.arrays import Bools, Floats, Ints, Sparse
 from windowq.core.labels import Labels
 from windowq.core.model import Model
 from windowq.core.objective import sign_of
-from windowq.learning.hidden_model.baum_welch import Candidate
-from windowq.learning.hidden_model.episodes import BEGINS, FIRST_ACTION, FIRST_SYMBOL
+from windowq.learning.hidden_model.baum_welch import BaumWelch, Candidate
+from windowq.learning.hidden_model.episodes import BEGINS, ENDED, FIRST_ACTION, FIRST_SYMBOL
 from windowq.learning.hidden_model.layout import OBSERVATION, OUTSIDE, REWARD, TRANSITION, Cells
 from windowq.learning.hidden_model.settings import SETTINGS
 from windowq.sources.source import Source
@@ -39,9 +39,16 @@ class Fit:
     observations: Labels  # as they were at the fit, since a source may go on finding new ones
     candidate: Candidate
     paid: Floats  # the sum of the rewards in each cell
-    log_likelihood: float | None  # per held-out step; None for a runner-up, or if none was held out
+    log_likelihood: float | None  # per held-out step; None if none was held out
     settled: bool = True  # whether the search ended by finding nothing more, and not for its cost
-    runners_up: tuple["Fit", ...] = ()  # models of other sizes, the best first
+    others: tuple[Candidate, ...] = ()  # the best of each other family, perhaps on fewer steps
+
+    @classmethod
+    def of(cls, source: Source, candidate: Candidate, passes: BaumWelch) -> "Fit":
+        """Complete a model with one more pass, which adds up the rewards too."""
+        _, (counts, paid) = passes.expect(candidate.layout, candidate.probabilities, paid=True)
+        labels = Labels(source.observations) if source.observations.open else source.observations
+        return cls(source, labels, replace(candidate, counts=counts), paid, None)
 
     @property
     def states(self) -> int:
@@ -89,6 +96,25 @@ class Fit:
         """Whether the steps show what an action does in a state, by [state, action]."""
         return self.counts.visits >= SETTINGS.least_visits
 
+    @property
+    def unexplained(self) -> float:
+        """The share of the rewards' variance that is left within each state and action."""
+        episodes, counts = self.candidate.layout.family.episodes, self.counts
+        unit = float(np.abs(episodes.reward).max()) or 1.0  # so that no square overflows
+        squares, paid = ((episodes.reward / unit) ** 2).sum(), counts.reward / unit
+        left = squares - (paid**2 / np.maximum(counts.visits, 1e-9)).sum()
+        return float(left / max(squares - paid.sum() ** 2 / self.steps, 1e-9 * self.steps))
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """From a little below the least reward to the greatest. An ended episode pays 0."""
+        episodes = self.candidate.layout.family.episodes
+        rewards = episodes.reward
+        if not np.any(episodes.kinds.after == ENDED):  # each start holds a 0
+            rewards = np.delete(rewards, episodes.bounds[:-1])
+        margin = SETTINGS.untried_margin * np.ptp(rewards) or 1.0
+        return float(rewards.min() - margin), float(rewards.max())
+
     def model(self, discount: float) -> Model:
         """Return the model, in the source's labels and units.
 
@@ -103,13 +129,13 @@ class Fit:
         start, *moves = (table[:, :size] for table in self._tables(TRANSITION, probabilities))
         staying = sparse.eye_array(size)
         transition = [
-            _rows(table[:size], known, staying) for table, known in zip(moves, tried.T, strict=True)
+            normalised_rows(table[:size], known, staying)
+            for table, known in zip(moves, tried.T, strict=True)
         ]
         start_observation, *observation = (table[:size] for table in self._observations())
 
-        rewards = self.candidate.layout.family.episodes.reward  # with a 0 for each start
-        worst = rewards.min() - (SETTINGS.untried_margin * np.ptp(rewards) or 1.0)
-        means = np.where(self.tried, counts.reward / np.maximum(counts.visits, 1e-9), worst)
+        means = counts.reward / np.maximum(counts.visits, 1e-9)
+        means = np.where(self.tried, means, self.reward_range[0])
         first = start[[-1]].toarray()[0]
         return Model(
             transition,
@@ -135,10 +161,10 @@ class Fit:
         ending = sparse.csr_array((np.ones(size), (np.arange(size), rarest)), (size, seen.shape[1]))
         # Where an action never led to a state, the state shows what it shows after the others.
         usual = sparse.vstack([seen, ending[[0]]], "csr")
-        usual = _rows(usual, usual.sum(axis=1) > 0, ending)
+        usual = normalised_rows(usual, usual.sum(axis=1) > 0, ending)
         shared = parameters.pooled(self.candidate.counts)[parameters.of_cell]
         return [
-            _rows(table, count.sum(axis=1) >= SETTINGS.least_visits, usual)
+            normalised_rows(table, count.sum(axis=1) >= SETTINGS.least_visits, usual)
             for table, count in zip(
                 self._tables(OBSERVATION, self.candidate.probabilities, tied=True),
                 self._tables(OBSERVATION, shared, tied=True),
@@ -147,7 +173,7 @@ class Fit:
         ]
 
     @cached_property
-    def _number(self) -> Ints:
+    def number(self) -> Ints:
         """Each state's number here. The outside comes last."""
         visits = self.candidate.layout.visits(self.candidate.counts)
         visits[OUTSIDE] = -1
@@ -160,9 +186,9 @@ class Fit:
         """
         parameters, size = self.candidate.parameters, self.states + 1
         cells: Cells = parameters.layout.cells
-        row, column, width = self._number[cells.state], 0 * cells.state, 1
+        row, column, width = self.number[cells.state], 0 * cells.state, 1
         if table == TRANSITION:
-            row, column, width = self._number[cells.source], row, size
+            row, column, width = self.number[cells.source], row, size
         elif table == OBSERVATION:
             column, width = cells.symbol - FIRST_SYMBOL, len(self.observations)
         own = np.flatnonzero((cells.table == table) & (column >= 0))
@@ -175,7 +201,7 @@ class Fit:
         return [stacked[each * size : (each + 1) * size] for each in group[BEGINS:]]
 
 
-def _rows(weights: Sparse, known: Bools, otherwise: Sparse) -> Sparse:
+def normalised_rows(weights: Sparse, known: Bools, otherwise: Sparse) -> Sparse:
     """Return the known rows of `weights`, normalised, and the other rows from `otherwise`."""
     scale = known / np.where(known, weights.sum(axis=1), 1)
     return sparse.csr_array(

@@ -13,7 +13,6 @@ import numpy as np
 
 from windowq.core.budget import Budget
 from windowq.core.errors import LimitError
-from windowq.core.labels import Labels
 from windowq.core.steps import Block
 from windowq.learning.hidden_model import moves
 from windowq.learning.hidden_model.baum_welch import BaumWelch, Candidate
@@ -21,6 +20,7 @@ from windowq.learning.hidden_model.episodes import Episodes, levels
 from windowq.learning.hidden_model.fitted import Fit
 from windowq.learning.hidden_model.latches import telling_latches
 from windowq.learning.hidden_model.layout import REWARD, Family
+from windowq.learning.hidden_model.regimes import Switching, best_switching
 from windowq.learning.hidden_model.search import Search
 from windowq.learning.hidden_model.settings import SETTINGS
 from windowq.sources.source import Source
@@ -33,7 +33,6 @@ def fit_blocks(
     *,
     states: int | None = None,
     start_from: Fit | None = None,
-    runners_up: int = 0,
     thorough: bool = False,
     effort: float = 1.0,
     seed: int = 0,
@@ -49,7 +48,6 @@ def fit_blocks(
         start_from: An earlier fit of the same source, from which the search goes on in its
             family. Its steps are not kept, so pass them again. The likelihood is then no longer
             quite held out.
-        runners_up: How many models of other sizes to return as well.
         thorough: Whether to search for as long as the budget allows, and not for `usual_work`.
         effort: A multiple of the `usual_work`. Above 1, more splits may fail as well.
         seed: For the order of the episodes and the splits.
@@ -66,15 +64,20 @@ def fit_blocks(
     fitting.begin([*early, main][0], start_from)
     for stage, pieces in enumerate(early):
         fitting.stage(pieces, 1 / (len(early) - stage + 1), patience=1)
+        fitting.try_regimes()
     patience = SETTINGS.patience if early or start_from else SETTINGS.small_patience
     patience = SETTINGS.thorough_patience if thorough else math.ceil(max(effort, 1) * patience)
     settled = fitting.stage(main, SETTINGS.main_share, patience)
+    fitting.try_regimes()
     held_out = fitting.held_out_likelihood()
-    fitting.searches = [fitting.leader]
+    leader = fitting.leader
+    others = [each.best for each in fitting.searches if each is not leader]
+    fitting.searches = [leader]
     fitting.stage(episodes.pieces, 1.0, patience=1)
-    best = fitting.result(source, fitting.finished())
-    others = [fitting.result(source, each) for each in fitting.others(best.states, runners_up)]
-    return replace(best, log_likelihood=held_out, settled=settled, runners_up=tuple(others))
+    best = Fit.of(source, fitting.finished(), fitting.passes)
+    others += [each for each in (leader.best, fitting.switching) if each is not None]
+    others = [each for each in others if each.layout.family is not best.candidate.layout.family]
+    return replace(best, log_likelihood=held_out, settled=settled, others=tuple(others))
 
 
 def usual_work(steps: int) -> float:
@@ -96,6 +99,8 @@ class _Fitting:
     def __init__(self, passes: BaumWelch, rng: np.random.Generator, states: int | None) -> None:
         self.passes, self.episodes, self.rng, self.states = passes, passes.episodes, rng, states
         self.searches: list[Search] = []
+        self.switching: Candidate | None = None
+        self._regimes_wanted, self._regimes_led = states is None, False
 
     @property
     def spent(self) -> float:
@@ -109,6 +114,7 @@ class _Fitting:
 
     def begin(self, pieces: int, earlier: Fit | None) -> None:
         self.passes.pieces, most = range(pieces), self.states or math.inf
+        self._regimes_wanted &= not earlier or isinstance(earlier.candidate.parameters, Switching)
         for cloned in [earlier.candidate.layout.family.cloned] if earlier else [False, True]:
             family = Family(self.episodes, cloned)
             widest = SETTINGS.widest_class * (len(family.classes) - 1)
@@ -136,13 +142,16 @@ class _Fitting:
         trailing = SETTINGS.trailing_share * (until - self.spent)
         while self.spent < until:
             leader, before = self.leader, self.spent
-            others = [each for each in self.searches if each is not leader and trailing > 0]
-            search = next((each for each in others if each.failures < 1), leader)
+            others = (each for each in self.searches if each is not leader)
+            hopeful = (
+                each for each in others if each.young or (trailing > 0 and not each.failures)
+            )
+            search = next(hopeful, leader)
             if search.failures >= min(1 + search.large, patience) and untried[search]:
                 failures = search.failures
                 search.try_split(untried[search].pop(0))
                 search.failures = min(search.failures, failures)
-            elif search.failures < patience:
+            elif search.failures < patience or search is not leader:
                 search.try_split()
             else:
                 return True
@@ -163,13 +172,28 @@ class _Fitting:
             if search is self.leader or not search.best.layout.family.cloned:
                 search.failures = 0
 
+    def try_regimes(self) -> None:
+        """Regimes have few parameters, so they lead in the first stage if they ever do."""
+        if self._regimes_wanted and not self.passes.budget.over:
+            self.switching = best_switching(self.passes, self.leader.best, self.rng)
+            self._regimes_led = self.switching.score > self.leader.best.score
+        self._regimes_wanted = False
+
+    def _or_switching(self, rival: Candidate) -> Candidate:
+        """Fit the regimes to the present pieces, and return the better model."""
+        if self.switching is None or not self._regimes_led:
+            return rival
+        start = self.switching.parameters, self.switching.counts
+        self.switching = self.passes.improve(*start, SETTINGS.settle_iterations)
+        return max(rival, self.switching, key=lambda each: each.score)
+
     def held_out_likelihood(self) -> float | None:
         pieces = range(self.episodes.training, self.episodes.pieces)
         if not pieces:
             return None
-        best = self.leader.grown(self.leader.best, self.states or 0)
+        best = self._or_switching(self.leader.grown(self.leader.best, self.states or 0))
         parameters, pooled = best.parameters, best.parameters.pooled(best.counts)
-        predicted = parameters.mean(pooled, parameters.evidence(pooled)[1])[parameters.of_cell]
+        predicted = parameters.by_cell(parameters.mean(pooled, parameters.evidence(pooled)[1]))
         training, self.passes.pieces = self.passes.pieces, pieces
         likelihood, _ = self.passes.expect(best.layout, predicted)
         self.passes.pieces = training
@@ -180,20 +204,7 @@ class _Fitting:
         iterations = SETTINGS.last_iterations
         found = self.passes.improve(best.parameters, best.counts, iterations // 2, iterations)
         best = max(best, found, key=lambda each: each.score)
-        return best if self.states else self.leader.separated(best)
-
-    def others(self, states: int, wanted: int) -> list[Candidate]:
-        """Return models of the nearest other sizes, with the larger first where two are as near."""
-        leader = self.leader
-        sizes = sorted({*leader.by_size, *range(states, states + wanted + 1)} - {states})
-        nearest = sorted(sizes, key=lambda size: (abs(size - states), -size))[:wanted]
-        found = [leader.by_size.get(size) or leader.grown(leader.best, size) for size in nearest]
-        return sorted(found, key=lambda each: -each.score)
-
-    def result(self, source: Source, candidate: Candidate) -> Fit:
-        _, (counts, paid) = self.passes.expect(candidate.layout, candidate.probabilities, paid=True)
-        labels = Labels(source.observations) if source.observations.open else source.observations
-        return Fit(source, labels, replace(candidate, counts=counts), paid, None)
+        return best if self.states else self.leader.separated(self._or_switching(best))
 
 
 def _warm(family: Family, earlier: Fit) -> moves.Start:

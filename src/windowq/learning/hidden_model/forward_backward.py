@@ -91,6 +91,50 @@ def expected_counts(
 
 
 @kernel
+def sampled_counts(
+    kind: Ints,
+    reward: Floats,
+    uniform: Floats,
+    bounds: Ints,
+    at: Addresses,
+    weights: Floats,
+    counts: Floats,
+    paid: Floats,
+) -> None:
+    """Draw the states from their posterior, the last first, and count the cells on that path."""
+    trellis = _trellis(bounds, at)
+    for piece in range(len(bounds) - 1):
+        first, end = bounds[piece], bounds[piece + 1]
+        _forward(kind, first, end, at, weights, trellis)
+        row, states = (end - first) * trellis.stride, at.targets[kind[end - 1]]
+        # A piece opens from a single state, so its first number is free for its last state.
+        after = _drawn(trellis.alpha, row, trellis.beta, row, states, uniform[first])
+        for entry in range(end - 1, first - 1, -1):
+            step, row = kind[np.uint64(entry)], (entry - first) * trellis.stride
+            states = at.sources[step]
+            column = at.transposed[step] + after * _padded(states)
+            before = _drawn(trellis.leaving, row, weights, column, states, uniform[entry])
+            counts[np.uint64(at.transition[step] + before * _padded(at.targets[step]) + after)] += 1
+            counts[np.uint64(at.observation[step] + after)] += 1
+            counts[np.uint64(at.reward[step] + before)] += 1
+            paid[np.uint64(at.reward[step] + before)] += reward[np.uint64(entry)]
+            after = before
+
+
+@inline
+def _drawn(left: Floats, one: Any, right: Floats, other: Any, states: Any, uniform: Any) -> Any:
+    """Draw i in proportion to left[one + i] * right[other + i], with no branch to mispredict."""
+    masses = repeated(0.0)
+    for i in range(0, states, WIDTH):
+        masses = multiply_add(load(left, one + i), load(right, other + i), masses)
+    rest, state = uniform * total(masses), 0
+    for i in range(states - 1):
+        rest -= left[np.uint64(one + i)] * right[np.uint64(other + i)]
+        state += rest >= 0
+    return state
+
+
+@kernel
 def merge_losses(
     kind: Ints, bounds: Ints, at: Addresses, weights: Floats, pairs: Ints, share: Floats
 ) -> Floats:

@@ -26,7 +26,6 @@ class Search:
         self, passes: BaumWelch, start: moves.Start, rng: np.random.Generator, most: float
     ) -> None:
         self.passes, self.rng, self.most_states = passes, rng, most
-        self.by_size: dict[int, Candidate] = {}
         self.best = self._pruned(self._improved(start, SETTINGS.settle_iterations))
         self.failures = 0  # rounds in a row that found nothing
         self.turn = 0  # 0 for a split of all states; a move keeps its turn while it succeeds
@@ -37,9 +36,14 @@ class Search:
         """Whether splits of a neighbourhood take turns with those of all states."""
         return not self.best.layout.family.cloned and self.best.layout.states > SETTINGS.large
 
+    @property
+    def young(self) -> bool:
+        """Whether it may trail only for want of rounds, as one state does behind many classes."""
+        small = not self.best.layout.family.cloned and self.best.layout.states < SETTINGS.young
+        return small and self.failures < SETTINGS.patience
+
     def refresh(self) -> None:
         """Fit the best model again, as is needed when the pieces have changed."""
-        self.by_size = {}
         found = self._improved(_start(self.best), SETTINGS.merge_iterations)
         self.best = self._retied(self._unswapped(found), SETTINGS.merge_iterations)
 
@@ -118,11 +122,7 @@ class Search:
         return by_class[rank < SETTINGS.most_splits]
 
     def _improved(self, start: moves.Start, iterations: int) -> Candidate:
-        found = self.passes.improve(*start, iterations)
-        rival = self.by_size.get(found.layout.states)
-        if rival is None or found.score > rival.score:
-            self.by_size[found.layout.states] = found
-        return found
+        return self.passes.improve(*start, iterations)
 
     def _unswapped(self, candidate: Candidate) -> Candidate:
         """Apply `moves.swap_actions` for as long as the score rises."""

@@ -55,9 +55,29 @@ class Settings:
     work: float = 5e9  # about nanoseconds of one core for 1e5 steps; it grows as their root
     searching_share: float = 0.7  # of the budget; the rest lets a round and the last passes end
     trailing_share: float = 0.25  # of a stage's work, for the family of models that is behind
+    young: int = 6  # states; rounds of so small a model are too cheap to ration
     hopeless: float = 0.5  # nats a step; a family that ends a stage this far behind is given up
+    regime_noise: float = 0.2  # more would part the regimes differently after each observation
+    regime_starts: int = 3  # about one start in four ends that way all the same
+    most_regimes: int = 6
     cues: int = 12  # the rarest observations, whose pairs are tried as latches
     latches: int = 2  # the most telling ones, each of which costs a split
+
+    # The posterior
+    sparsest: float = 0.3  # the least concentration of the prior on a row of T or O,
+    firmest: float = 30.0  # and the greatest on any row
+    most_sized_up: int = 5  # the commonest states, each of which is tried with a twin
+    sizing_steps: int = 20_000  # on which they are tried; with more, the search finds them itself
+    telling: float = 25.0  # nats that a twin must explain, and that its score may then fall short
+    tempering: float = 0.03  # nats a step; a voter that scores this much less counts 1/e as much
+    nearly: float = 100.0  # nats; the score is a loose bound, and loosest for the larger model
+    wear: float = 0.2  # the chance to wear in a step, from which a worn twin starts
+    chain_work: float = 1.5e8  # about nanoseconds, so that a short log gets more turns
+    most_turns: int = 300
+    burn_in: float = 0.15  # of the turns; a chain starts at a mode, so it only has to spread out
+    most_draws: int = 25  # of each chain; each policy is evaluated on every one
+    fewest_draws: int = 5
+    ensemble_cells: int = 1_000_000  # in all the draws, unless those would be too few
 
     # The model
     exclusive: float = 0.8  # a state that has this share of an observation is known from it
