@@ -1,10 +1,22 @@
-"""What the tests of logs share: a log's steps by label, and a user who follows advice."""
+"""What the tests of logs share: fleets' logs, steps by label, and a user who follows advice."""
 
 import re
 import shlex
 
+import pandas as pd
+
 from windowq.core.errors import WindowqError
+from windowq.learning.job import Job
+from windowq.learning.offline.study import Study
 from windowq.sources.logs import open_log
+
+
+def fleet_log(fleet, rows, deviations=0.1, noise=0, seed=0):
+    return pd.DataFrame(fleet.log(rows, seed, deviations, noise))
+
+
+def studied(log, discount=0.95, **options):
+    return Study(Job(open_log(pd.DataFrame(log)), discount, **options))
 
 
 def entries(log, steps=10**9):

@@ -4,6 +4,7 @@ import pytest
 
 import windowq as wq
 from fleets import FLEETS
+from log_tools import studied
 from scripted import Scripted
 from windowq.core.steps import END
 from windowq.learning.exploration import Schedule
@@ -42,7 +43,9 @@ def test_a_row_keeps_its_suffixes_action_unless_its_own_is_significantly_better(
         ("different", "other", [2, 4] * 5),
     )
     seen = ["only one action", "lucky", "different", "never seen"]
-    auto, fixed = wq.learn(log).policy, wq.learn(log, window=0).policy
+    study = studied(log)
+    auto = learn_supported(study.job, study.schedule, None).policy(study.job.source, 0.95, {})
+    fixed = wq.learn(log, window=0, episodes=0).policy
     assert [auto.action([each]) for each in seen] == ["other", "usual", "other", "usual"]
     assert [fixed.action([each]) for each in seen[:3]] == ["other"] * 3
 

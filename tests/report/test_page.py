@@ -94,7 +94,9 @@ def test_a_users_memory_is_shown_by_its_own_labels(path):
     assert "".join(page.plots["Policy graph"]).count(": listen") == 3
 
 
-@pytest.mark.parametrize(("task", "options"), [("learn", {"window": 1}), ("sweep", {"windows": 1})])
+@pytest.mark.parametrize(
+    ("task", "options"), [("learn", {"window": 1, "episodes": 0}), ("sweep", {"windows": 1})]
+)
 def test_a_logs_page_shows_no_true_value(path, task, options):
     rng = np.random.default_rng(0)
     columns = {name: rng.integers(2, size=500) for name in ("observation", "action", "reward")}
@@ -102,6 +104,15 @@ def test_a_logs_page_shows_no_true_value(path, task, options):
     page = Page(path)
     assert "a log cannot try a policy" in page.text
     assert not any("true value" in text for text in page.plots.values())
+
+
+def test_a_logs_page_leads_with_the_verdict_and_lists_the_departures_as_text(path):
+    log = pd.DataFrame(FLEETS["pump"].log(10_000, 0)).replace("mid", "<b>mid</b>")
+    wq.learn(log, discount=0.97, report=path)
+    text = Page(path).text
+    assert any(each.startswith("The log shows this policy to be better") for each in text)
+    assert {"Saving", "Practice", "Where it departs from practice", "<b>mid</b>"} <= set(text)
+    assert "Predicted" not in text
 
 
 def test_without_the_extra_the_message_says_how_to_get_it_before_any_work(path, monkeypatch):

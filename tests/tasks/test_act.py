@@ -67,10 +67,11 @@ def test_the_file_names_each_unit_and_says_what_is_special_about_it(tmp_path):
 
 
 def test_a_history_that_a_policy_never_saw_is_flagged(tmp_path):
-    policy = wq.learn(pd.DataFrame(PUMP.log(3_000, 0, 0)), window=1, discount=0.9).policy
+    policy = wq.learn(pd.DataFrame(PUMP.log(3_000, 0, 0)), window=1, episodes=0).policy
     rows = "1,low,run\n1,low,\n2,low,run\n2,smoke,\n3,down,run\n3,high,\n4,low,kick\n4,low,\n"
     found = wq.act(policy, written(tmp_path, f"episode,observation,action\n{rows}")).table["note"]
-    assert [notes.NEVER_SEEN in note for note in found] == [False, True, True, True]
+    assert [notes.NEVER_SEEN in note for note in found] == [False, False, True, True]
+    assert found[1] == notes.NO_ADVICE
 
 
 def test_an_observation_that_cannot_follow_is_flagged_by_a_graph_and_by_a_model(tmp_path):

@@ -51,9 +51,9 @@ COMMANDS = [
     ),
     Command(
         "evaluate",
-        "Give a policy's true value.",
+        "Give a policy's true value, or its estimate from a log.",
         "source policy",
-        "episodes seed discount horizon start allowed threads env_arg encoding",
+        f"episodes seed discount horizon start threads env_arg encoding {' '.join(LOGS)}",
     ),
     Command(
         "bounds",

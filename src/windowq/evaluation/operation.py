@@ -63,13 +63,10 @@ def operating_figures(
 
 
 def _occupancy(chain: PairChain, discount: float, budget: Budget) -> Floats | None:
-    """Solve the transposed chain, whose rows are no distributions, and check the residual."""
-    stages = [Csr.of(stage.T.tocsr()) for stage in (chain.seeing, chain.acting)]
-    entering, allowed = (1 - discount) * chain.start, NARROW * (1 - discount)
-    solver = Chain(stages, discount, leaky=True)
-    law, _ = solver.solve(entering, allowed / len(entering), None, budget)
-    residual = entering + discount * (law @ chain.acting @ chain.seeing) - law
-    return np.maximum(law, 0) if np.abs(residual).sum() <= allowed else None
+    """Return the discounted law of the pairs, if its residual is small enough."""
+    law = (1 - discount) * chain.visits(discount, NARROW, budget)
+    residual = (1 - discount) * chain.start + discount * (law @ chain.acting @ chain.seeing) - law
+    return law if np.abs(residual).sum() <= NARROW * (1 - discount) else None
 
 
 def _spread(chain: PairChain, objective: Objective, threads: int, budget: Budget) -> float | None:

@@ -17,11 +17,13 @@ from windowq.evaluation.certificate import Certificate, certified_total, certifi
 from windowq.evaluation.finite_horizon import summed_value
 from windowq.evaluation.sharing import edge_owners
 from windowq.kernels.automata import Memo, advance, recall
+from windowq.kernels.chains import Chain, settled_change
 from windowq.kernels.edges import Edges, EdgeTable, number_of, room_in
 from windowq.kernels.jit import inline, lean_kernel
 from windowq.kernels.long_run import long_run
 from windowq.sources.behaviour import Behaviour
 
+_ROUGH = 1e-4  # of the spread of the rewards, for ever
 _ENTRIES_PER_TURN = 1_000_000  # between looks at the budget
 _ENTRIES_PER_PAIR = 8  # what a hashed pair costs, in matrix entries
 
@@ -93,6 +95,23 @@ class PairChain:
             return certified_total(stages, self.reward, self.start, self.live, budget)
         chain = stages, self.reward, self.start, objective.discount
         return certified_value(*chain, guess=guess, threads=threads, budget=budget)
+
+    def rough_values(self, discount: float) -> Floats:
+        """Return each pair's value, unchecked, and to a precision that suits a fitted model."""
+        typical = float(self.reward.std()) / (1 - discount)
+        settled = settled_change(self.reward, discount, _ROUGH * typical)
+        solver = Chain([Csr.of(self.acting), Csr.of(self.seeing)], discount)
+        return solver.solve(self.reward, settled, None, Budget())[0]
+
+    def rough_visits(self, discount: float) -> Floats:
+        """Return the discounted number of steps in each pair, to a like precision."""
+        return self.visits(discount, _ROUGH * (1 - discount), Budget())
+
+    def visits(self, discount: float, residual: float, budget: Budget) -> Floats:
+        """Return the discounted visits, from the transposed chain, which is leaky."""
+        stages = [Csr.of(stage.T.tocsr()) for stage in (self.seeing, self.acting)]
+        solver = Chain(stages, discount, leaky=True)
+        return np.maximum(solver.solve(self.start, residual / len(self.start), None, budget)[0], 0)
 
     def occupancy(self, restart: float) -> Floats:
         """Return the long-run law of the pairs, if each step restarts with this probability."""

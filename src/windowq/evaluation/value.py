@@ -12,8 +12,9 @@ from windowq.core.errors import LimitError, WindowqError
 from windowq.core.labels import Label, Labels
 from windowq.core.limits import DEFAULT_LIMITS, Limits
 from windowq.core.objective import Objective, Sense, own_value, sign_of
-from windowq.core.results import Result, figure, python_only
+from windowq.core.results import figure, python_only
 from windowq.evaluation.certificate import Certificate
+from windowq.evaluation.judgement import Judged
 from windowq.evaluation.operation import operating_figures, shares
 from windowq.evaluation.pair_chain import PairChain
 from windowq.evaluation.sampled import Played, mean_and_stderr, play
@@ -30,7 +31,7 @@ _EXACT_SHARE = 0.8  # of a limited time; the rest is kept for sampling
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Evaluation(Result):
+class Evaluation(Judged):
     """A policy's expected discounted total from the start, in the source's own units."""
 
     value: float | None = None  # None if no evaluation fitted into the time
@@ -49,7 +50,13 @@ class Evaluation(Result):
     fitted: bool = False  # on a fitted model, the value only predicts that on the system
     certificate: Certificate | None = python_only(default=None)  # in maximised units
 
+    @property
+    def best_guess(self) -> float | None:
+        """The value, or a log's estimate of it."""
+        return self.estimate if self.value is None else self.value
+
     def summary(self) -> Iterator[tuple[str, str]]:
+        yield from self.judgement_lines()
         yield from self.value_lines()
         if self.spread is not None:
             yield "spread", f"{self.spread:.4g}, the standard deviation of one run's total"

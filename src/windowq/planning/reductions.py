@@ -120,15 +120,16 @@ def restored(policy: Policy, model: Model, objective: Objective) -> Policy:
     """
     if objective.horizon is not None or objective.discounted:
         return kept_to(policy, model.allowed)
+    no_values = np.full_like(policy.q_values, np.nan)
+    policy = replace(without_beliefs(policy), q_values=no_values, discount=objective.discount)
+    return kept_to(policy, model.allowed)
+
+
+def without_beliefs(policy: Policy) -> Policy:
+    """Name a graph's nodes only by how they are reached, where a user knows none of its states."""
     labels = policy.memory.row_labels
     if labels is not None:
         labels = tuple(
             text.partition(": believes")[0] if isinstance(text, str) else text for text in labels
         )
-    policy = replace(
-        policy,
-        memory=replace(policy.memory, row_labels=labels),
-        q_values=np.full_like(policy.q_values, np.nan),
-        discount=objective.discount,
-    )
-    return kept_to(policy, model.allowed)
+    return replace(policy, memory=replace(policy.memory, row_labels=labels))

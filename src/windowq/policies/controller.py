@@ -1,5 +1,6 @@
 """Running a policy one step at a time."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,8 @@ from windowq.core.errors import WindowqError
 from windowq.core.labels import Label
 from windowq.core.steps import BEGIN, START, UNSEEN
 from windowq.policies.table import PolicyTable
+
+_NO_ADVICE = "the policy has no advice after an observation that it never saw, and falls back on %r"
 
 
 class _Visited:
@@ -75,5 +78,7 @@ class Controller:
         node = advance(automaton, self._here.node, action, symbol)
         if node not in self._visited:
             choice = int(self._policy.choice[automaton.row[node]])
+            if node == ROOT and not self._policy.learned[ROOT]:
+                logging.getLogger("windowq").warning(_NO_ADVICE, self._policy.actions[choice])
             self._visited[node] = _Visited(node, choice, self._policy.raw_action(choice))
         return self._visited[node]

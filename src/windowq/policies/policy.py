@@ -43,6 +43,13 @@ class Policy(PolicyTable):
         """Return the action to take after a history."""
         return self.raw_action(int(self.choice[self.row(observations, actions)]))
 
+    def advises(self, observation: Label) -> bool:
+        """Say whether the policy knows what to do after an observation's label, or only guesses."""
+        symbol = self.observations.find(observation)
+        if symbol is None or self.lists_observations:
+            return symbol is not None
+        return bool(self.learned[ROOT] or advance(self.memory.automaton, ROOT, ANY, symbol) != ROOT)
+
     def controller(self) -> Controller:
         """Return an object that runs this policy one step at a time."""
         return Controller(self)

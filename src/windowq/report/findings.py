@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from windowq.core.labels import Label
 from windowq.core.objective import Sense
+from windowq.evaluation.judgement import Judged
 from windowq.evaluation.value import Evaluation
 from windowq.policies.policy import Policy
 
@@ -72,6 +73,8 @@ class Run(Framed, Measured, Protocol):
     def frontier(self) -> Sequence[tuple[int, float]] | None: ...
     @property
     def baseline(self) -> Evaluation | None: ...
+    @property
+    def judged(self) -> Judged | None: ...
     @property
     def source(self) -> dict[str, Any]: ...
     @property

@@ -16,6 +16,7 @@ from windowq.core.files import FileKind, PathLike, is_file, replacing
 from windowq.core.labels import short
 from windowq.core.results import figure, rounded_up
 from windowq.evaluation.comparison import Improvement
+from windowq.evaluation.judgement import ASSUMPTION, BETTER, Judged
 from windowq.policies.policy import Policy
 from windowq.report.coverage import are_counts, plot_coverage, row_visits
 from windowq.report.findings import Run, Sweep, claim_of
@@ -116,6 +117,10 @@ def _title(name: str) -> str:
 
 def _verdict(run: Run) -> Iterator[str]:
     """Yield the sentences that a reader who goes no further should have."""
+    if judged := run.judged:
+        yield f"{judged.verdict_text.capitalize()}."
+        yield f"Its expected total {run.sense} is estimated at {judged.estimate_text}."
+        yield f"This assumes that {ASSUMPTION}."
     if run.baseline and (change := Improvement.of(run, run.baseline)):
         size = f"{change.percent or change.amount}{change.caveat}"
         its = "its predicted" if run.fitted else "its"
@@ -140,7 +145,9 @@ def _run_cards(run: Run) -> Iterator[tuple[str, str, str]]:
         note += ", on the fitted model" * run.fitted
         yield change.name, change.percent or change.amount, note
     heading = "True value" if run.sense == "reward" else "True cost"
-    if run.value is None:
+    if judged := run.judged:
+        yield from _log_cards(judged, run.sense)
+    elif run.value is None:
         is_log = "rows_used" in run.source
         yield heading, "unknown", "a log cannot try a policy" if is_log else "it was not measured"
     elif run.fitted:
@@ -152,9 +159,22 @@ def _run_cards(run: Run) -> Iterator[tuple[str, str, str]]:
     if run.gap is not None and not run.fitted:
         sure = "certified" if run.episodes is None else "up to the sampling error"
         yield "Distance from optimal", f"≤ {rounded_up(run.gap)}", sure
-    if (claim := claim_of(run)) is not None and not run.baseline:
+    if (claim := claim_of(run)) is not None and not (run.baseline or run.judged):
         yield "Predicted", figure(claim), "only the table's own claim"
     yield "Table", f"{run.rows:,}", "rows"
+
+
+def _log_cards(judged: Judged, sense: str) -> Iterator[tuple[str, str, str]]:
+    rival = "the logged rule" if judged.rule else "the logged behaviour"
+    if judged.wanted is not None:
+        yield "Verdict", "Not shown", "so this is the logged rule itself"
+    else:
+        yield "Verdict", "Better" if judged.verdict == BETTER else "Not shown", f"against {rival}"
+        name = "Gain" if sense == "reward" else "Saving"
+        yield name, "{:.3g} to {:.3g}".format(*judged.improvement or ()), "each end holds with 90%"
+    estimate, _, interval = judged.estimate_text.partition(", ")
+    yield f"Estimated {'value' if sense == 'reward' else sense}", estimate, interval
+    yield "Practice", f"{judged.practice:.4g}", "the logged behaviour, with its deviations"
 
 
 def _operation(run: Run) -> list[tuple[str, ...]]:

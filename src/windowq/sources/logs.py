@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,6 +18,7 @@ from windowq.core.limits import MAX_ACTIONS, MAX_SYMBOLS, check_sparse_table
 from windowq.core.objective import sign_of
 from windowq.core.steps import START, Block
 from windowq.encoding.binning import Binning
+from windowq.encoding.codec import Codec
 from windowq.formats.logs.database import database
 from windowq.formats.logs.files import LogFiles, find_log, format_of
 from windowq.formats.logs.labels import MISSING_MARKS
@@ -42,11 +44,16 @@ def open_log(
     range: Any = None,
     quantiser: Any = None,
     differences: bool = False,
+    codec: Codec | None = None,
     **options: Unpack[LogOptions],
 ) -> "Log":
-    """Read a log's files, or a pandas, Polars or Arrow frame."""
+    """Read a log's files, or a pandas, Polars or Arrow frame.
+
+    A policy's `codec` cuts the readings into that policy's own cells.
+    """
+    cells = Binning(bins, range, quantiser, differences)
     with log_reader(log, options) as (name, reader):
-        return Log(name, reader, Binning(bins, range, quantiser, differences))
+        return Log(name, reader, codec if codec and codec.quantiser else cells)
 
 
 @contextmanager
@@ -96,14 +103,16 @@ class Log(Source):
 
     recorded, portable = True, False
 
-    def __init__(self, name: str, reader: LogReader, binning: Binning) -> None:
+    def __init__(self, name: str, reader: LogReader, cells: Binning | Codec) -> None:
         self.name, self.sense = name, "cost" if "cost" in reader.roles else "reward"
         columns = reader.columns
         actions = reader.vocabulary("action", [columns["action"]], MAX_ACTIONS)
         sensor: Sensor
         coverage = None
-        if binning.asked:
-            sensor = readings = Readings(reader, actions, binning)
+        if isinstance(cells, Codec):
+            sensor, self.codec = Readings(reader, actions, cells), cells
+        elif cells.asked:
+            sensor = readings = Readings(reader, actions, cells)
             self.codec, coverage = readings.codec, Coverage(readings.codec, readings.origins)
             readings.note = coverage.add
         else:
@@ -126,9 +135,9 @@ class Log(Source):
         labels = list(sensor.labels)
         while len(labels) > maker.largest_later + 1 and labels[-1] in MISSING_MARKS:
             labels.pop()
-        self._marks_start = len(labels) < len(sensor.labels)
+        self._first_mark = len(labels) if len(labels) < len(sensor.labels) else None
         self.actions, self.observations = actions.labels, Labels(labels)
-        self.observed_start = not (maker.unobserved_start or self._marks_start)
+        self.observed_start = not (maker.unobserved_start or self._first_mark is not None)
         self._steps, self._unused = maker.steps, maker.unused
         self._facts = _facts(reader, maker) | (coverage.facts() if coverage else {})
 
@@ -137,6 +146,17 @@ class Log(Source):
     ) -> Stream:
         check_sparse_table(len(self.observations), len(self.actions), self._steps)
         return Replay(self._blocks())
+
+    def with_labels(self, actions: Labels, observations: Labels) -> "Log":
+        """Return the same steps, with labels that never occur in them added after its own."""
+
+        def joined(own: Labels, more: Labels) -> Labels:
+            return Labels([*own, *(label for label in more if own.find(label) is None)])
+
+        log = copy(self)
+        log.actions = joined(self.actions, actions)
+        log.observations = joined(self.observations, observations)
+        return log
 
     def facts(self) -> dict[str, Any]:
         return self.facts_after(self._steps)
@@ -152,8 +172,8 @@ class Log(Source):
 
     def _blocks(self) -> Iterator[Block]:
         for block in self._spool:
-            if self._marks_start:
-                block.symbol[block.symbol >= len(self.observations)] = START
+            if self._first_mark is not None:
+                block.symbol[block.symbol >= self._first_mark] = START
             yield block
 
     def __repr__(self) -> str:

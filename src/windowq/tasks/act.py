@@ -37,6 +37,7 @@ ENDED = "ended"
 AWAITED = "its last action has no observation yet, so this is the action for that row"
 LEFT = "left the policy's path"
 NEVER_SEEN = "never seen"
+NO_ADVICE = "no advice, since the policy never saw its last observation"
 IMPOSSIBLE = "impossible in the model, so what came before is forgotten"
 SEEN_EARLY = "the model sees nothing at the start, so its first observation is taken as a clue"
 
@@ -128,9 +129,8 @@ def act(
 
     labels = np.fromiter(chosen.actions, object, len(chosen.actions))
     columns = {"action": labels[choice]} | figures
-    live = {
-        name: np.where(units.ended, np.array(None), each).tolist() for name, each in columns.items()
-    }
+    silent = units.ended | notes.get(NO_ADVICE, False)
+    live = {name: np.where(silent, np.array(None), each).tolist() for name, each in columns.items()}
     table = {"episode": units.names, "action": live["action"], "note": _texts(notes)} | live
     if out is not None:
         _write(table, out)
@@ -188,7 +188,9 @@ def _by_policy(policy: Policy, units: Histories, action: Ints, symbol: Ints) -> 
         return count[last + 1] > count[first]
 
     strange |= (action == ANY) | (symbol == UNSEEN)
-    return choice[node[last]], {LEFT: anywhere(~own), NEVER_SEEN: anywhere(strange)}
+    lost = (node[last] == ROOT) & ((symbol[last] == UNSEEN) | ~policy.learned[ROOT])
+    notes = {LEFT: anywhere(~own), NEVER_SEEN: anywhere(strange) & ~lost, NO_ADVICE: lost}
+    return choice[node[last]], notes
 
 
 def _by_model(

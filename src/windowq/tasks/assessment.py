@@ -37,7 +37,7 @@ _FRONTIER_SECONDS = 2.0  # for its exact values, where a run has no deadline
 
 @dataclass(frozen=True)
 class Proposal:
-    """What a method hands over. Nothing in it has been checked."""
+    """What a method hands over. Nothing in it has been checked, except by a log's judge."""
 
     policy: Policy
     predicted: float | None = None  # what a table claims; a planner claims nothing
@@ -47,6 +47,8 @@ class Proposal:
     limit: Table | None = None  # to which its Q-values converge, where that is known
     deadline: Budget = field(default_factory=Budget)  # what does not fit before it is left out
     optimum: "Optimum | None" = None  # bounds that no further search would improve
+    judged: dict[str, Any] | None = None  # a log's judge, if it has chosen this policy already
+    rule: Policy | None = None  # of that log
     adopt: Callable[[Policy], Policy] | None = None  # for the method's other policies
 
     def adopted(self, adopt: Callable[[Policy], Policy]) -> "Proposal":
@@ -68,17 +70,12 @@ class Assessment:
         """Yield fields of the result, the most important first, since Ctrl-C may come."""
         job, source = self.job, self.job.source
         stopped = job.budget.failure is not None
+        if self.proposal.judged is not None:
+            yield self.proposal.judged
         if stopped and source.model is None:
             return
         if source.recorded:
-            from windowq.theory.markov_test.behaviour_policy import (
-                behaviour_facts,  # slow to import
-            )
-
-            yield {
-                "source": source.facts_after(job.budget.steps)
-                | behaviour_facts(job, self.proposal.policy)
-            }
+            yield from self._by_log()
         else:
             share = _VALUE_SHARE[bool(job.curve.snapshots)] if source.model is None else 1.0
             with self.proposal.deadline.portion(share) as budget:
@@ -99,6 +96,17 @@ class Assessment:
         if snapshots := job.curve.snapshots:
             turns = enumerate(snapshots)
             yield {"curve": [self._curve_point(*each, len(snapshots) - i) for i, each in turns]}
+
+    def _by_log(self) -> Iterator[dict[str, Any]]:
+        from windowq.theory.markov_test.behaviour_policy import behaviour_facts  # slow to import
+
+        job, policy = self.job, self.proposal.policy
+        facts = behaviour_facts(job, policy, self.proposal.rule)
+        yield {"source": job.source.facts_after(job.budget.steps) | facts}
+        if self.proposal.judged is None and self.episodes != 0 and not job.budget.over:
+            from windowq.learning.offline.study import Study
+
+            yield Study(job).judged(policy)
 
     def _measure(
         self,

@@ -78,7 +78,8 @@ def learn(
     """Learn a lookup-table policy from a model, a simulator, an environment or a log.
 
     By default the memory is learned and exploration adapts. `window=N, explore="uniform"` is the
-    papers' method.
+    papers' method. From a log, the default is a policy that the log shows to be better than the
+    rule that made it, or else that rule. The `verdict` says which.
 
     After Ctrl-C, or a failure of the source, the policy so far is saved to `out`, and the
     exception carries it as `.result`.
@@ -151,6 +152,9 @@ def learn(
             chosen |= dict.fromkeys(("explore", "restart", "seed"))
         settings |= {name: value for name, value in chosen.items() if value is not None}
 
+        # With fewer rows than observations, not even a log's own rule has room.
+        improving = opened.recorded and remembered is None and rate is None
+        improving &= len(opened.observations) + 2 <= max_rows
         job = Job(
             source=training.source,
             discount=discount,
@@ -167,7 +171,7 @@ def learn(
             executor=workers,
             limits=allowed,
             budget=Budget(None, most_steps and left, parent=enclosing_budget.get()),
-            curve=Curve(bool(curve or report or checkpoints), checkpoints),
+            curve=Curve(bool(curve or checkpoints or (report and not improving)), checkpoints),
         )
         assessed = replace(job, source=opened)
         if baseline is not None:
@@ -177,16 +181,30 @@ def learn(
         job.budget.seconds = allowance.seconds_to_learn(opened)
         step_size = None if rate is None else Rate.named(rate, training.like_discount)
         with job.budget.deferring_ctrl_c(), showing_progress(job.budget, "learning", progress):
-            table = learn_table(job, remembered, actions, step_size)
-        if table.memory_name:
-            settings["memory"] = table.memory_name
-        policy = table.policy(training.source, discount, settings)
-        found = Proposal(policy, claim(policy, table.start), transient).adopted(training.adopt)
+            if improving:
+                found = _improved(job, settings)
+            else:
+                table = learn_table(job, remembered, actions, step_size)
+                settings |= {"memory": table.memory_name} if table.memory_name else {}
+                policy = table.policy(training.source, discount, settings)
+                found = Proposal(policy, claim(policy, table.start), transient)
+                found = found.adopted(training.adopt)
         if checkpoints and objective.discounted and job.budget.failure is None:
             found = replace(found, limit=limit_table(job, remembered, actions))
         found = replace(found, deadline=allowance.evaluation(job.budget.steps, opened))
         ending = replace(ending, pilot_steps=allowance.pilot.steps)
         return ending.finish(assessed, found, Learned)
+
+
+def _improved(job: Job, settings: dict[str, Any]) -> Proposal:
+    """Return a policy that a log shows to be better than its rule, or else that rule."""
+    from windowq.learning.offline.improvement import improve  # slow to import
+    from windowq.learning.offline.study import Study
+
+    study = Study(job)
+    found = improve(study)
+    policy = replace(found.policy, settings=settings | {"memory": found.kind})
+    return Proposal(policy, found.predicted, judged=found.judged, rule=study.clone.policy)
 
 
 def _check_continues(earlier: Policy, max_rows: int, given: dict[str, Any]) -> None:

@@ -205,7 +205,7 @@ def _open(
     if kind == "log":
         from windowq.sources.logs import open_log
 
-        log = open_log(found, **reading)
+        log = open_log(found, codec=codec, **reading)
         log.allowed = Allowed.of(allowed, log.observations, log.actions)
         return log
     cells = {name: reading.pop(name) for name in _QUANTISING & reading.keys()}

@@ -64,7 +64,7 @@ class Ending:
             source=job.source.facts_after(budget.steps),
             saved=[str(self.out)] if self.out else [],
             baseline=self.baseline,
-            baseline_value=self.baseline and self.baseline.value,
+            baseline_value=self.baseline and self.baseline.best_guess,
             **known,
         )
         compared = self.baseline is not None

@@ -53,14 +53,17 @@ class Solved(Evaluation):
     curve: list[CurvePoint] = field(default_factory=list)
 
     def summary(self) -> Iterator[tuple[str, str]]:
+        yield from self.judgement_lines()
         yield from self._warning()
         beside = ""
         if self.random_value is not None:
             about = "" if self.episodes is None else "about "
             beside = f", against {about}{figure(self.random_value)} at random"
         yield from self.value_lines(beside)
-        if self.value is None:
+        if self.value is None and self.verdict is None:
             yield "value", f"not measured: {self._why_not_measured}"
+        if self.baseline and self.baseline.interval:
+            yield "baseline", self.baseline.estimate_text
         if self.baseline and self.baseline.value is not None:
             yield "baseline", figure(self.baseline.value, self.baseline.stderr or 0)
             if change := Improvement.of(self, self.baseline):
@@ -114,12 +117,14 @@ class Learned(Solved):
     @property
     def _why_not_measured(self) -> str:
         if self.total_steps is None:
-            return "the source is a log"
+            return "the source is a log, and its estimate was skipped or stopped"
         return "evaluation was skipped or stopped, or too few episodes fitted; use `evaluate`"
 
     def effort_lines(self) -> Iterator[tuple[str, str]]:
         thin = f"{self.thin:.0%} thinly visited (under {THIN_VISITS} times)"
         yield "table", f"{self.rows:,} rows, {thin}"
+        if self.total_steps is None:
+            yield "no advice", "after an observation that the log never shows"
         pace = f"{self.steps:,} steps at {self.steps_per_second:,.0f} a second"
         if (self.total_steps or 0) > self.steps:
             pace += f"; {self.total_steps:,} with evaluation"

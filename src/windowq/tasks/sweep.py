@@ -105,6 +105,8 @@ def sweep(
         shared = dict[str, Any](
             no_actions=no_actions, discount=objective.discount, max_rows=max_rows, limits=limits
         )
+        if first.recorded:  # one fit for each size would take far longer than the sweep
+            sampling["episodes"] = 0
         run = partial(
             solve if exact else partial(learn, **sampling),
             explore=options.UNIFORM if explore is None and not first.recorded else explore,

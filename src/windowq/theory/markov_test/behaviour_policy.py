@@ -17,18 +17,23 @@ _LEVEL = 0.001
 _WELL_TRIED = 30
 
 
-def behaviour_facts(job: Job, policy: Policy) -> dict[str, Any]:
-    """Return the summary's lines on coverage, and on actions that depend on older history."""
+def behaviour_facts(job: Job, policy: Policy, rule: Policy | None = None) -> dict[str, Any]:
+    """Return the summary's lines on coverage, and on actions that depend on older history.
+
+    That is older than the log's recovered `rule` remembers, if one is given, or else the policy.
+    """
     source, steps = job.source, min(job.budget.steps, _TESTED_STEPS)
     window = policy.settings.get("window")
-    memory = Window(window, job.keeps_actions) if isinstance(window, int) else policy.memory
+    memory = (
+        Window(window, job.keeps_actions) if isinstance(window, int) else (rule or policy).memory
+    )
     blocks = Schedule(source, Behaviour.uniform(len(source.actions)), steps, 0, 0).blocks()
     found = action_dependence(SplitCounts(source, memory, job.max_rows).add(blocks))
     finding = "no sign that its actions depend on older history"
     if found.p <= _LEVEL:
         finding = (
-            f"its actions depend on more than the table's memory shows ({found.split}, "
-            f"at level {_LEVEL}), so the estimates may be biased"
+            f"its actions depend on more than the {'rule' if rule else 'table'}'s memory shows "
+            f"({found.split}, at level {_LEVEL}), so the estimates may be biased"
         )
     return {
         "coverage": _coverage(policy),
