@@ -14,7 +14,7 @@ from windowq.learning.actor_critic.natural_actor_critic import ascend
 from windowq.learning.actor_critic.optimism import optimistic_policy
 from windowq.learning.actor_critic.retrace import credit, criticise, retrace
 from windowq.learning.actor_critic.tuning import TUNING
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.split_test import weigh_each
 from windowq.learning.u_tree.improvement import INHERITED, choose_actions, variances
 
@@ -79,9 +79,9 @@ def test_credit_files_each_error_under_the_edge_before_it(seed):
 def test_the_critic_solves_the_policys_equations_in_the_empirical_mdp(seed):
     rng = np.random.default_rng(seed)
     block = random_block(rng, 1, 600)
-    memory = Counts(Scripted([], ACTIONS, ROWS), Window(0), 100)
+    memory = EdgeCounts(Scripted([], ACTIONS, ROWS), Window(0), 100)
     memory.consume(block)
-    counts = Counts(Scripted([], ACTIONS, ROWS), tree := memory.transitions()[0], 100)
+    counts = EdgeCounts(Scripted([], ACTIONS, ROWS), tree := memory.transitions()[0], 100)
     counts.consume(block)
     policy, values = rng.dirichlet(np.ones(ACTIONS), ROWS + 1), np.zeros(ROWS + 1)
     pairs, edges = np.zeros((ROWS + 1, ACTIONS, column.COLUMNS)), counts.tracker.table.arrays

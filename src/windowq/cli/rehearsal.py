@@ -4,6 +4,7 @@ Numba compiles one kernel at a time, when it is first called. So a second proces
 later stages on Tiger, and the command finds their kernels in the cache when it gets there.
 """
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -74,5 +75,7 @@ STAGES: dict[str, tuple[Callable[[], None], ...]] = {
 }
 
 if __name__ == "__main__":
+    if sys.platform != "win32":
+        os.nice(19)  # if no core is idle after all, the command comes first
     for stage in STAGES[sys.argv[1]]:
         stage()

@@ -32,7 +32,7 @@ _MOST_SHARDS = 64
 _STEPS_PER_EDGE = 48  # a compiled shard must be long beside the table that it builds and merges
 
 
-class Counts:
+class EdgeCounts:
     """The number of steps along each edge of a memory, and their total reward."""
 
     def __init__(self, source: Source, memory: Window | Tabulated, max_rows: int) -> None:
@@ -70,7 +70,7 @@ class Counts:
         once, twice = np.count_nonzero(met == 1), np.count_nonzero(met == 2)
         return len(self.tracker.table) + once * (once - 1) / (2 * (twice + 1))
 
-    def merged(self, other: "Counts") -> "Counts":
+    def merged(self, other: "EdgeCounts") -> "EdgeCounts":
         """Return the sum with another shard's counts. This uses up both."""
         labels = self._observations
         if len(other.tracker.table) > len(self.tracker.table) and not labels.open:
@@ -100,7 +100,7 @@ class Counts:
 
 def count(job: Job, schedule: Schedule, memory: Window | Tabulated) -> Table:
     """Learn by counting. The result is the same wherever the shards run."""
-    total, schedule = Counts(job.source, memory, job.max_rows), schedule.with_start_ups(memory)
+    total, schedule = EdgeCounts(job.source, memory, job.max_rows), schedule.with_start_ups(memory)
     work = partial(_count_shard, schedule, memory, job.max_rows, job.discount, job.curve)
     if job.curve.checkpoints:  # they lie along one sequence of steps, so there is one shard
         return work(job.budget, schedule.segments).table(job.discount, job.threads)
@@ -139,8 +139,8 @@ def _count_shard(
     curve: Curve,
     budget: Budget,
     segments: range,
-) -> Counts:
-    counts = Counts(schedule.source, memory, max_rows)
+) -> EdgeCounts:
+    counts = EdgeCounts(schedule.source, memory, max_rows)
     blocks = budget.through(schedule.blocks(segments))
     return counts.add(
         blocks if segments.start else curve.along(blocks, partial(counts.table, discount))

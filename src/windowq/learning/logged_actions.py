@@ -16,7 +16,7 @@ from windowq.core.errors import LimitError
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import ANY, START
 from windowq.kernels.automata import advance_each
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.exploration import Schedule
 from windowq.learning.job import Job
 from windowq.learning.tables import Table
@@ -37,7 +37,7 @@ def _without_forbidden(job: Job, schedule: Schedule, table: Table) -> Table:
     """Solve a table's memory again, without the steps whose actions are not allowed any more."""
     source, rows = job.source, table.memory.rows
     assert source.allowed is not None
-    memory, steps = Counts(source, table.memory, rows).add(schedule.blocks()).transitions()
+    memory, steps = EdgeCounts(source, table.memory, rows).add(schedule.blocks()).transitions()
     offered = source.allowed.in_rows(memory.automaton, rows)
     legal = (steps.action < 0) | offered[steps.row, steps.action]
     if legal.all():
@@ -69,7 +69,7 @@ def _within_logged(
 def _logged(job: Job, schedule: Schedule) -> Bools:
     """Return [symbol - START, action]. After a symbol that was never acted on, all are allowed."""
     source = job.source
-    counts = Counts(source, Window(0), len(source.observations) + 1).add(schedule.blocks())
+    counts = EdgeCounts(source, Window(0), len(source.observations) + 1).add(schedule.blocks())
     memory, steps = counts.transitions()
     steps = steps.only(steps.action >= 0)
     _, _, symbol = unpack(memory.automaton.key[steps.row - 1])

@@ -21,7 +21,7 @@ from windowq.kernels.edges import begins
 from windowq.kernels.empirical_mdp import EmpiricalMdp
 from windowq.kernels.intrinsics import IN_CACHE, prefetch
 from windowq.kernels.jit import inline, lean_kernel
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.exploration import Schedule
 from windowq.learning.job import Job
 from windowq.learning.tables import Table
@@ -118,7 +118,9 @@ def _logged_start(
     job: Job, schedule: Schedule, memory: Window | Tabulated
 ) -> tuple[Tabulated, Floats]:
     """Return a log's complete memory, and first Q-values by which the untried attracts nothing."""
-    memory, steps = Counts(job.source, memory, job.max_rows).add(schedule.blocks()).transitions()
+    memory, steps = (
+        EdgeCounts(job.source, memory, job.max_rows).add(schedule.blocks()).transitions()
+    )
     logged = EmpiricalMdp.of(steps, memory.rows, len(job.source.actions), job.discount)
     q = np.repeat(logged.untried[:, np.newaxis], len(job.source.actions), axis=1)
     q[logged.rows] = np.where(logged.visits[logged.rows] > 0, 0.0, -np.inf)

@@ -36,7 +36,7 @@ from windowq.learning.actor_critic.retrace import (
     retrace,
 )
 from windowq.learning.actor_critic.tuning import TUNING
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.job import Job
 from windowq.learning.tables import Table, greedy
 from windowq.memory.suffix_tree import grow
@@ -54,7 +54,7 @@ class ActorCritic:
 
     def __init__(self, job: Job, memory: Tabulated, earlier: Table | None = None) -> None:
         self._job, self.memory, self.optimistic = job, memory, True
-        self.counts = Counts(job.source, memory, job.max_rows)
+        self.counts = EdgeCounts(job.source, memory, job.max_rows)
         rows, actions = memory.rows, len(job.source.actions)
         self.logits, self.pairs = np.zeros((rows, actions)), np.zeros((rows, actions, COLUMNS))
         self.target = np.full((rows, actions), 1 / actions)  # the policy without its exploration
@@ -127,7 +127,7 @@ class ActorCritic:
         _, same = np.unique(origin, return_index=True)  # an heir is longer, and so comes later
         node, action, symbol, _ = self.counts.tracker.table.edges
         sums, self.memory = self.counts.sums, Tabulated(tree)
-        self.counts = Counts(self._job.source, self.memory, self._job.max_rows)
+        self.counts = EdgeCounts(self._job.source, self.memory, self._job.max_rows)
         self.counts.tracker.step_each(same[node], action, symbol)  # the edges keep their numbers
         self.counts.sums, self.moments = sums, None
         by_row = self.logits, self.pairs, self.target, self.values

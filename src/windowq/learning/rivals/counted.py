@@ -15,7 +15,7 @@ from windowq.core.errors import LimitError
 from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import BEGIN
 from windowq.kernels.empirical_mdp import EmpiricalMdp, TransitionCounts, sums_by
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.job import Job
 from windowq.learning.rivals.record import Record
 from windowq.learning.tables import Table
@@ -26,7 +26,9 @@ LATCH = "latch"
 def memoryless_table(job: Job, record: Record) -> Table | None:
     """Return the table at window 0, unless it would be too large."""
     with suppress(LimitError):
-        counts = Counts(job.source, Window(0, job.keeps_actions), job.max_rows).add(record.blocks)
+        counts = EdgeCounts(job.source, Window(0, job.keeps_actions), job.max_rows).add(
+            record.blocks
+        )
         table = replace(counts.table(job.discount), lanes=0)
         return replace(table, choice=_choice(job, table))
     return None
@@ -34,7 +36,7 @@ def memoryless_table(job: Job, record: Record) -> Table | None:
 
 def remembering_table(job: Job, record: Record, memory: Window | Tabulated) -> Table:
     """Plan on a random half of the steps with each discount, and judge by the other half."""
-    counts, rng = Counts(job.source, memory, job.max_rows), np.random.default_rng(job.seed)
+    counts, rng = EdgeCounts(job.source, memory, job.max_rows), np.random.default_rng(job.seed)
     edge = np.concatenate([counts.consume(block).edge.copy() for block in record.blocks])
     reward = np.concatenate([block.reward for block in record.blocks])
     (complete, whole), drawn = counts.transitions(), rng.integers(2, size=len(edge), dtype=bool)

@@ -11,7 +11,7 @@ from windowq.core.automaton import ROOT, Automaton, unpack
 from windowq.core.memories import Tabulated
 from windowq.core.steps import ANY, END, START, Block
 from windowq.kernels.empirical_mdp import sums_by
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.job import Job
 from windowq.learning.u_tree.tuning import TUNING
 from windowq.memory.suffix_tree import (
@@ -37,7 +37,7 @@ def frequent_strings(job: Job, sample: list[Block], share: float) -> Automaton:
     depth = np.minimum(np.arange(tree.nodes), 1)
     visits: Floats = np.zeros(tree.nodes)
     for length in range(min(TUNING.longest, job.limits.window + 1) if room > 0 else 0):
-        counts = Counts(job.source, Tabulated(tree), job.max_rows).add(sample)
+        counts = EdgeCounts(job.source, Tabulated(tree), job.max_rows).add(sample)
         node, action, symbol, target = counts.tracker.table.edges
         weight = counts.sums[: len(node), 0] * (symbol != END)
         visits = suffix_totals(tree, sums_by(target, weight, tree.nodes))

@@ -20,7 +20,7 @@ from windowq.core.steps import BEGIN, Block
 from windowq.kernels.edges import Edges, EdgeTable, Path, number_of
 from windowq.kernels.empirical_mdp import NOWHERE, EmpiricalMdp, TransitionCounts, sums_by
 from windowq.kernels.jit import lean_kernel
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.learning.job import Job
 from windowq.learning.pruning import pruned
 from windowq.learning.split_test import TOTAL, VISITS, evidence, visits_of
@@ -30,7 +30,7 @@ from windowq.learning.u_tree.tuning import TUNING
 from windowq.memory.suffix_tree import memoryless, owners, prune, suffix_totals
 
 
-class SquaredCounts(Counts):
+class SquaredCounts(EdgeCounts):
     """Counts with the squares of the rewards, taken about the first so that none cancel."""
 
     def __init__(self, job: Job, tree: Automaton) -> None:

@@ -15,7 +15,7 @@ from windowq.core.memories import Tabulated, Window
 from windowq.core.steps import BEGIN, Block
 from windowq.kernels.edges import Edges, EdgeTable, Path, number_of
 from windowq.kernels.jit import inline, lean_kernel
-from windowq.learning.counts import Counts
+from windowq.learning.counts import EdgeCounts
 from windowq.sources.source import Source
 from windowq.theory.markov_test.splits import CONTEXTS, Past, Split, splits_beyond
 from windowq.theory.markov_test.tuning import TUNING
@@ -38,7 +38,7 @@ class Entries(NamedTuple):
     moments: Floats  # [entry, VISITS to SQUARES] of the reward
 
 
-class SplitCounts(Counts):
+class SplitCounts(EdgeCounts):
     """Counts that are also split by older history and by time."""
 
     def __init__(self, source: Source, memory: Window | Tabulated, max_rows: int) -> None:
