@@ -34,9 +34,7 @@ def run() -> Iterator[Figure]:
         yield _value(name, runs, target, f"; SARSOP {sarsop[file]}")
         if target and name != "hallway":  # whose time goes on fitting
             ours = max(each.steps_per_second for each in runs)
-            uniform = wq.learn(
-                model, window=2 if len(model.observations) < 10 else 1, explore="uniform", **_SHARED
-            )
+            uniform = wq.learn(model, window=2, explore="uniform", **_SHARED)
             detail = f"{ours / 1e6:.0f} and {uniform.steps_per_second / 1e6:.0f} million steps/s"
             yield Figure(
                 f"{name}: pace", ours / uniform.steps_per_second, "× uniform", 1 / 3, detail=detail
