@@ -41,6 +41,7 @@ class Binning:
     range: Any = None
     quantiser: Any = None
     differences: bool = False
+    outliers: bool = False  # whether readings far beyond a sampled range get a cell of their own
     pilot: Budget = field(default_factory=Budget, compare=False)  # for a system's pilot run
 
     @property
@@ -78,7 +79,10 @@ class Binning:
             return _farthest_points(sample(), count, ranges), origins
         bins = self._bins(dimensions, ranges, budget)
         if kind == GRID:
-            return Grid([*map(_even_edges, ranges, bins)]), origins
+            edges = [*map(_even_edges, ranges, bins)]
+            for axis in np.flatnonzero(np.equal(origins, SAMPLED) & self.outliers):
+                edges[axis] = _with_outliers(edges[axis], sample()[:, axis])
+            return Grid(edges), origins
         return Grid([*map(_quantile_edges, ranges, bins, sample().T)]), origins
 
     def _kind(self, dimensions: int) -> str:
@@ -237,3 +241,18 @@ def _farthest_points(sample: Floats, count: int, ranges: Floats) -> Nearest:
             break
         chosen.append(int(distance.argmax()))
     return Nearest(candidates[chosen], scale, low, high)
+
+
+def _with_outliers(edges: Any, readings: Floats) -> Any:
+    """Add a cell at an end where a gap of a cell's width parts a few readings from the rest.
+
+    In a log those are often the failures, which a rule treats unlike their nearest neighbours.
+    """
+    edges, ordered = list(edges), np.unique(readings)
+    middles, gaps = (ordered[1:] + ordered[:-1]) / 2, np.diff(ordered)
+    parted = middles[gaps > edges[1] - edges[0]]
+    for above in parted[parted > edges[-1]][:1]:
+        edges[-1:] = above, ordered[-1]
+    for below in parted[parted < edges[0]][-1:]:
+        edges[:1] = ordered[0], below
+    return edges

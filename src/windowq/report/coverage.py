@@ -19,6 +19,7 @@ _WIDE_RANGE = 30  # of visits, past which the scale is logarithmic
 def plot_coverage(policy: Policy, ax: "Axes | None" = None) -> "Axes":
     """Plot the visits to each row, most visited first. Rows far down the tail are unreliable."""
     ax, visits = axes_or_new(ax, (7.0, 3.0)), np.sort(row_visits(policy)[policy.learned])[::-1]
+    visits = visits[visits > 0]  # a rule has rows that its log never reached
     counted = are_counts(visits)
     shown = visits if counted else visits / visits.sum()
     ends = np.unique((len(visits) * np.linspace(0, 1, _MOST_POINTS) ** 2).round().astype(int))

@@ -51,7 +51,7 @@ def open_log(
 
     A policy's `codec` cuts the readings into that policy's own cells.
     """
-    cells = Binning(bins, range, quantiser, differences)
+    cells = Binning(bins, range, quantiser, differences, outliers=True)
     with log_reader(log, options) as (name, reader):
         return Log(name, reader, codec if codec and codec.quantiser else cells)
 

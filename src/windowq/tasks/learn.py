@@ -152,9 +152,7 @@ def learn(
             chosen |= dict.fromkeys(("explore", "restart", "seed"))
         settings |= {name: value for name, value in chosen.items() if value is not None}
 
-        # With fewer rows than observations, not even a log's own rule has room.
         improving = opened.recorded and remembered is None and rate is None
-        improving &= len(opened.observations) + 2 <= max_rows
         job = Job(
             source=training.source,
             discount=discount,

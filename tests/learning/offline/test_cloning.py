@@ -14,7 +14,9 @@ SYSTEMS = FLEETS | TUNED_ON | HELD_OUT
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_the_clone_earns_what_the_rule_does_and_deviates_as_the_log_does(name):
     fleet = SYSTEMS[name]
-    clone = studied(fleet_log(fleet, 6_000), fleet.discount).clone
+    study = studied(fleet_log(fleet, 6_000), fleet.discount)
+    clone = study.clone
+    assert clone.is_complete(study.logged)
     assert true_value(fleet, clone.policy) == pytest.approx(fleet.rule_value(), rel=1e-6)
     assert clone.deviations == pytest.approx(0.1 * (1 - 1 / len(fleet.actions)), abs=0.012)
 
@@ -39,10 +41,6 @@ def test_frequent_deviations_after_many_observations_grow_no_tree():
     seen = rng.integers(30, size=rows)
     action = np.where(rng.random(rows) < 0.45, rng.integers(3, size=rows), seen % 3)
     assert studied({"observation": seen, "action": action, "reward": seen}).clone.policy.rows == 30
-
-
-def test_a_clone_keeps_to_its_rows():
-    assert studied(fleet_log(TUNED_ON["cutter"], 4_000), max_rows=20).clone.policy.rows <= 20
 
 
 def test_a_clone_without_actions_follows_its_own_advice():

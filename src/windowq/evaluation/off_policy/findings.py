@@ -29,7 +29,7 @@ class Findings:
         return {
             "estimate": own_value(sense, value.middle),
             "interval": own_interval(sense, value.low, value.high),
-            "practice": own_value(sense, judge.practice.value),
+            "practice": own_value(sense, judge.usual),
             "improvement": (gain.low + 0.0, gain.high + 0.0),
             "verdict": BETTER if gain.low > 0 else NOT_SHOWN,
             "departures": self.departures(course),
@@ -51,7 +51,7 @@ class Findings:
         ]:
             situation, rule, action = map(int, np.unravel_index(kinds[each], shape))
             there = kind == kinds[each]
-            tried, kept = (surplus[there & (logged.action == own)] for own in (action, rule))
+            tried, kept = (surplus[there & (logged.action == one)] for one in (action, rule))
             gain = stderr = None
             if min(len(tried), len(kept)) > 1:
                 variance = max(tried.var(ddof=1), kept.var(ddof=1))
@@ -81,7 +81,7 @@ class Findings:
                 )
                 if steps > _NOTABLE * hopeful.visits.sum()
             ]
-        if support.allowed is not None:
+        if support.allowed is not None and not found:
             met = ground.logged.taken[-START:].sum(axis=1)
             barred = ~support.allowed.after(np.arange(len(met))) * met[:, np.newaxis]
             for cell in np.argsort(-barred, axis=None, kind="stable")[
@@ -97,6 +97,12 @@ class Findings:
     def _doubts(self, course: Course) -> Iterator[str]:
         """Yield the reasons for which the intervals are wider than the models make them."""
         judge, steps, sampled = self.judge, course.visits.sum(), course.ground.logged.sampled
+        if not judge.complete:
+            cells = ", such as detail within a cell" * bool(self.labelled.codec)
+            yield (
+                f"the log's actions depend on something that the recovered rule misses{cells}, so "
+                "that rule may be worse than the real one"
+            )
         untried = sorted(course.untried.items(), key=lambda each: -each[1])
         for (symbol, action), visits in untried[:_MOST_LISTED]:
             if visits > _NOTABLE * steps:

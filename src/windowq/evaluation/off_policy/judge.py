@@ -18,7 +18,6 @@ from windowq.core.arrays import Floats
 from windowq.core.steps import START
 from windowq.evaluation.off_policy.course import Course, Ground
 from windowq.evaluation.off_policy.tuning import TUNING
-from windowq.sources.behaviour import Behaviour
 
 
 class Estimate(NamedTuple):
@@ -35,20 +34,25 @@ class Judge:
     clone: Course
     practice: Course  # the clone with the log's deviations
     regular: bool  # whether most steps follow the clone
+    complete: bool  # whether its deviations look random, so that `practice` stands for the log
+    noisy: bool  # whether the rewards are
 
-    @classmethod
-    def of(cls, ground: Ground, clone: Behaviour, practice: Behaviour, regular: bool) -> "Judge":
-        return cls(ground, Course(ground, clone), Course(ground, practice), regular)
+    @cached_property
+    def usual(self) -> float:
+        """The value of the logged behaviour."""
+        return (
+            self.practice.value if self.complete else self.ground.logged.value(self.ground.discount)
+        )
 
     @cached_property
     def has_rule(self) -> bool:
         """Whether the clone stands for the log. It may have missed what sets off an action."""
         if not self.regular:
             return False
-        usual, shortfall = self.practice.value, self.practice.values - self.clone.values
-        (behind,) = self.ground.ensemble.quantiles(shortfall, TUNING.gain_tail)
+        # Random deviations may help a poor rule. Others were made for a reason that it lacks.
+        slack = TUNING.worst_rule * abs(self.usual) * self.complete
         overrun = self.clone.overrun.max(initial=0) / self.clone.visits.sum()
-        return bool(overrun <= TUNING.most_overrun and behind <= TUNING.worst_rule * abs(usual))
+        return bool(overrun <= TUNING.most_overrun and self.clone.value >= self.usual - slack)
 
     @property
     def reference(self) -> Course:
@@ -75,6 +79,8 @@ class Judge:
 
     def gain(self, course: Course) -> Estimate:
         """Return a policy's gain over the reference. Each end holds with 90%."""
+        if not (self.has_rule or self.complete):  # so no model has the logged behaviour's value
+            return Estimate(*(each - self.usual for each in self.value(course)))
         reference = self.reference
         correction = course.correction - (reference.correction if self.has_rule else 0)
         found = self._quantiles(course.values - reference.values, TUNING.gain_tail)
@@ -126,7 +132,8 @@ class Judge:
         """
         errors = np.abs(course.visits - self.reference.visits) * course.errors
         whole, gain = float(errors.sum()), course.value - self.reference.value
-        return (whole - float(np.linalg.norm(errors))) * (whole / gain if gain > whole else 1)
+        luck = (whole - float(np.linalg.norm(errors))) * (whole / gain if gain > whole else 1)
+        return luck if self.noisy else TUNING.exact_luck * luck
 
     def _stakes(self, course: Course) -> tuple[float, float]:
         """Return how much less and more than its usual reward a step of a policy could pay."""

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from windowq.core.arrays import Bools, Floats, Ints
-from windowq.core.steps import BEGIN, START, Block
+from windowq.core.steps import BEGIN, END, START, Block
 
+_FEWEST_AT_AN_AGE = 30
 _FEWEST_EPISODES = 200  # in a sample; if that is too many steps, each gives only its first ones
 
 
@@ -33,7 +34,7 @@ class Logged:
         for block in blocks():
             acted = block.action != BEGIN
             places = np.append(last, block.symbol[:-1])[acted] - START, block.action[acted]
-            taken += _tally(*places, taken.shape)
+            taken += tally(*places, taken.shape)
             episodes, last = episodes + len(acted) - block.steps, block.symbol[-1]
         share = most_steps / taken.sum()
         chance = max(share, min(_FEWEST_EPISODES / episodes, 1))
@@ -72,7 +73,20 @@ class Logged:
     @cached_property
     def sampled(self) -> Ints:
         """[situation, action], in the sample."""
-        return _tally(self.situation, self.action, self.taken.shape)
+        return tally(self.situation, self.action, self.taken.shape)
+
+    def value(self, discount: float) -> float:
+        """Return the discounted total of the logged behaviour, from the rewards at each age.
+
+        The oldest steps are pooled, and go on for ever as they do there.
+        """
+        often = max(int((np.bincount(self.age) >= _FEWEST_AT_AN_AGE).sum()), 1)
+        age = np.minimum(self.age, min(often, self.age.max() // 2))
+        count, ended = np.bincount(age), self.sample.symbol[self.entry] == END
+        paid, onward = np.bincount(age, self.reward) / count, np.bincount(age, ~ended) / count
+        weight = np.cumprod(np.append(1, discount * onward[:-1]))
+        weight[-1] /= 1 - discount * onward[-1]
+        return float(weight @ paid)
 
     def counted(self, counts: Bools, resets: Bools) -> Ints:
         """Return how many of each step's earlier ones count, since a reset or the start."""
@@ -81,7 +95,8 @@ class Logged:
         return total - np.maximum.accumulate(total * fresh)
 
 
-def _tally(row: Ints, column: Ints, shape: tuple[int, ...]) -> Ints:
+def tally(row: Ints, column: Ints, shape: tuple[int, ...]) -> Ints:
+    """Count the pairs of a row and a column."""
     return np.bincount(row * np.int64(shape[1]) + column, minlength=math.prod(shape)).reshape(shape)
 
 

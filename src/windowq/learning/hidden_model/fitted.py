@@ -115,6 +115,10 @@ class Fit:
         margin = SETTINGS.untried_margin * np.ptp(rewards) or 1.0
         return float(rewards.min() - margin), float(rewards.max())
 
+    def final(self, model: Model) -> Bools:
+        """Mark the state of its `model` in which ended episodes rest, if there is one."""
+        return np.arange(len(model.states)) >= self.states
+
     def model(self, discount: float) -> Model:
         """Return the model, in the source's labels and units.
 

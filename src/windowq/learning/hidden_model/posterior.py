@@ -54,8 +54,7 @@ def posterior(
         for turn, draw in zip(range(turns), gibbs_draws(*start), strict=False):
             if turn % every == 0:
                 draws.append(draw)
-            if budget.over and turn > 0:
-                break
+            budget.check()  # fewer draws would pass for more certainty
         return start[0], list(draws)
 
     with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,6 @@
 """Policies that may be better than a log's rule, each kept to what the log supports.
 
-The graphs are planned on the best model and on a worn one. On the best model the planner is
+The graphs are planned on the best model and on the largest voter. On the best model the planner is
 pessimistic: each action pays less by the standard error of its advantage, times a caution. If a
 graph overruns one of the log's stretches, all later ones are planned with a fine on doing so.
 """
@@ -19,9 +19,11 @@ from windowq.core.automaton import ROOT, Automaton
 from windowq.core.limits import DEFAULT_MAX_ROWS
 from windowq.core.model import Model
 from windowq.core.objective import Objective
-from windowq.core.steps import START
+from windowq.core.steps import BEGIN, START
 from windowq.evaluation.off_policy.course import Course
+from windowq.evaluation.off_policy.logged import tally
 from windowq.evaluation.off_policy.support import Stretch
+from windowq.kernels.automata import advance_along
 from windowq.learning.offline.study import Study
 from windowq.learning.offline.tuning import TUNING
 from windowq.learning.u_tree.learner import learn_supported
@@ -66,15 +68,14 @@ def _allowed(study: Study) -> Allowed | None:
 
 def _models(study: Study) -> Iterator[tuple[Model, Bools]]:
     """Yield the models to plan on, each with its states in which an episode is over."""
-    ground, worn = study.judge.ground, study.fits[2]
+    ground, larger = study.judge.ground, max(study.fits, key=lambda each: each.states)
     best, errors = ground.model, study.judge.reference.errors
     # The planner's tolerance is a share of the value, so a constant in every reward would matter.
     usual = 0.0 if ground.final.any() else ground.logged.reward.mean()
     for caution in TUNING.cautions:
         yield best.with_reward(best.reward - best.sign * (usual + caution * errors)), ground.final
-    model = worn.model(ground.discount)
-    final = np.arange(len(model.states)) >= worn.states
-    yield model.with_reward(model.reward - model.sign * usual), final
+    model = larger.model(ground.discount)
+    yield model.with_reward(model.reward - model.sign * usual), larger.final(model)
 
 
 def _overrun(study: Study, course: Course, limited: list[Stretch]) -> Stretch | None:
@@ -123,7 +124,7 @@ def _planned(study: Study, model: Model, allowed: Allowed | None) -> Policy:
     penalised = discounted(model.with_allowed(allowed), Objective(job.discount))
     most = None if job.max_rows == DEFAULT_MAX_ROWS else job.max_rows
     plan = plan_graph(Problem(*penalised, search, seed=job.seed), most, job.keeps_actions, budget)
-    graph = kept_to(without_beliefs(plan.chosen.policy), allowed)
+    graph = kept_to(_with_rare_starts(study, without_beliefs(plan.chosen.policy)), allowed)
 
     # After an observation that the log never acts on, the graph has no more advice than the rule.
     own = graph.memory.automaton
@@ -132,3 +133,19 @@ def _planned(study: Study, model: Model, allowed: Allowed | None) -> Policy:
     memory = replace(graph.memory, automaton=Automaton.of(edges, *own[3:]))
     graph.choice[ROOT] = study.blank.choice[ROOT]
     return replace(graph, memory=memory, codec=job.source.codec, lists_observations=False)
+
+
+def _with_rare_starts(study: Study, graph: Policy) -> Policy:
+    """After a first observation that few episodes have, go where it usually leads later on."""
+    logged, own = study.logged, graph.memory.automaton
+    starts = np.bincount(logged.situation[logged.first], minlength=len(logged.taken))
+    rare = (starts < TUNING.fewest_starts) & logged.sampled.any(axis=1)
+    if not (graph.observed_start and rare.any()):
+        return graph
+    node = advance_along(own, logged.sample.action, logged.sample.symbol)[logged.entry - 1]
+    usual = tally(logged.situation, node, (len(rare), own.nodes)).argmax(axis=1)
+    _, action, symbol, _ = own.edges
+    kept = (action != BEGIN) | ~rare[symbol - START]
+    added = np.broadcast_arrays(ROOT, BEGIN, np.flatnonzero(rare) + START, usual[rare])
+    edges: Any = tuple(np.append(old[kept], new) for old, new in zip(own.edges, added, strict=True))
+    return replace(graph, memory=replace(graph.memory, automaton=Automaton.of(edges, *own[3:])))

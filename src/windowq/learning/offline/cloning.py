@@ -17,13 +17,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import bdtrc, entr
 
 from windowq.core.arrays import Bools, Ints
 from windowq.core.automaton import ROOT, Automaton
 from windowq.core.memories import Tabulated
 from windowq.core.steps import ANY, START
-from windowq.evaluation.off_policy.logged import Logged
+from windowq.evaluation.off_policy.logged import Logged, tally
 from windowq.learning.offline.counters import Counter, combinations_of, usual_counters
 from windowq.learning.offline.tuning import TUNING
 from windowq.policies.policy import Policy
@@ -74,6 +74,33 @@ class Clone:
         steps = sum(leaf.taken.sum() for leaf in self.leaves)
         return float(sum(leaf.deviations for leaf in self.leaves) / steps)
 
+    def is_complete(self, logged: Logged) -> bool:
+        """Say whether the log deviates alike in all situations, after all rewards, and all along.
+
+        Where an action is taken clearly more often than elsewhere, something sets it off.
+        """
+        steps, actions = len(logged.action), logged.taken.shape[1]
+        advice, place = np.zeros((2, steps), int)
+        for number, leaf in enumerate(self.leaves):
+            situation = logged.situation[leaf.steps]
+            advice[leaf.steps] = leaf.choice[situation]
+            place[leaf.steps] = number * len(self.known) + situation
+        before, off = np.roll(logged.reward, 1), advice != logged.action
+        paid = np.searchsorted(np.quantile(before, [0.03, 0.2, 0.5, 0.8, 0.97]), before)
+        for group in place, (1 + paid) * ~logged.first, 4 * np.arange(steps) // steps:
+            shape = int(group.max()) + 1, actions
+            advised, deviating = (
+                tally(group, advice, shape),
+                tally(group[off], logged.action[off], shape),
+            )
+            chances = advised.sum(axis=1, keepdims=True) - advised
+            rate = deviating.sum(axis=0) / chances.sum(axis=0).clip(1)
+            unusual = bdtrc(deviating - 1, chances, np.minimum(TUNING.unevenness * rate, 1))
+            excess = (deviating - rate * chances)[unusual * unusual.size < TUNING.level]
+            if excess.sum() > TUNING.least_missed * steps:
+                return False
+        return True
+
     @property
     def usual(self) -> Bools:
         """[situation, action]: whether the rule ever takes the action there."""
@@ -111,7 +138,7 @@ class Clone:
         return [self._line(leaf) for leaf in self.leaves]
 
     def _line(self, leaf: Leaf) -> str:
-        actions, met = self.blank.actions, leaf.taken.any(axis=1)
+        actions, met = self.blank.actions, self.known
         parts = [
             f"{actions[action]} after {self._listed(np.flatnonzero(met & (leaf.choice == action)))}"
             for action in np.unique(leaf.choice[met]).tolist()
@@ -199,7 +226,7 @@ class Clone:
         return ", ".join([self.blank.observation_text(int(situation) + START), *texts])
 
 
-def clone(logged: Logged, blank: Policy, max_rows: int) -> Clone:
+def clone(logged: Logged, blank: Policy) -> Clone:
     """Grow the tree, the best split first."""
     taken = logged.taken
     overall = taken.sum(axis=0)
@@ -207,7 +234,9 @@ def clone(logged: Logged, blank: Policy, max_rows: int) -> Clone:
     choice = (taken - overall / (2 * overall.sum())).argmax(axis=1)
     leaves = [Leaf((), np.arange(len(logged.action)), taken, choice, int(overall.argmax()))]
     known = taken.sum(axis=1) > 0
-    room = min(max_rows // len(taken), TUNING.most_edges // (taken.size * len(taken)))
+    room = min(
+        max(TUNING.most_rows // len(taken), 4), TUNING.most_edges // (taken.size * len(taken))
+    )
     if room < 2:
         return Clone(leaves, blank, known)
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from windowq.core.budget import BudgetSpentError
 from windowq.core.errors import LimitError
 from windowq.core.objective import sign_of
 from windowq.evaluation.off_policy.course import Course
 from windowq.learning.offline.candidates import candidates
-from windowq.learning.offline.study import TOO_LARGE, Study, unjudged
+from windowq.learning.offline.study import STOPPED, TOO_LARGE, Study, unjudged
 from windowq.memory.allowed_rows import kept_to
 from windowq.policies.policy import Policy
 
@@ -28,13 +29,19 @@ def improve(study: Study) -> Improved:
     """If the run is stopped or a limit is met, return the best of what has been judged."""
     job, rule = study.job, study.clone.policy
     job.budget.add_steps(int(study.logged.taken.sum()))
-    reason = "the run was stopped first"
-    if not job.budget.over:
-        with suppress(LimitError):
-            return _best(study)
-        reason = TOO_LARGE
-    judged = unjudged(reason) | {"rule": study.clone.lines(), "wanted": []}
-    return Improved(kept_to(rule, job.source.allowed), RULE, None, judged)
+    try:
+        job.budget.check()
+        found = _best(study)
+    except (LimitError, BudgetSpentError) as error:
+        judged = unjudged(TOO_LARGE if isinstance(error, LimitError) else STOPPED)
+        judged |= {"rule": study.clone.lines(), "wanted": []}
+        found = Improved(kept_to(rule, job.source.allowed), RULE, None, judged)
+    if found.policy.rows > job.max_rows:
+        raise LimitError(
+            f"the log shows no policy of {job.max_rows:,} rows to be better than its own rule: "
+            f"raise --max-rows to {found.policy.rows}"
+        )
+    return found
 
 
 def _best(study: Study) -> Improved:
@@ -42,6 +49,8 @@ def _best(study: Study) -> Improved:
     policy = fallback = kept_to(_with_values(rule, judge.clone), job.source.allowed)
     course = judge.clone if np.array_equal(policy.choice, rule.choice) else study.course(policy)
     merit, hopeful = judge.merit(course), course
+    if policy.rows > job.max_rows and not judge.has_rule:
+        merit = -np.inf
     margin = judge.negligible  # in favour of the simpler candidates, which come first
     for rival, its_course in candidates(study):
         with suppress(LimitError):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from windowq.core.automaton import Automaton
-from windowq.core.budget import Budget
+from windowq.core.budget import Budget, BudgetSpentError
 from windowq.core.errors import LimitError
 from windowq.core.memories import Tabulated
 from windowq.evaluation.judgement import NOT_SHOWN
@@ -30,12 +30,16 @@ from windowq.policies.policy import Policy
 from windowq.sources.behaviour import Behaviour
 from windowq.sources.source import Purpose
 
+STOPPED = "the run was stopped before the models of the log were complete"
 TOO_LARGE = "the table, or the model of the log, is too large to evaluate"
 
 
 @dataclass(frozen=True)
 class Study:
-    """Each part is made when it is first needed. Whatever needs a model may raise `LimitError`."""
+    """Each part is made when it is first needed.
+
+    Whatever needs a model may raise `LimitError` or `BudgetSpentError`.
+    """
 
     job: Job
 
@@ -75,7 +79,7 @@ class Study:
 
     @cached_property
     def clone(self) -> Clone:
-        return clone(self.logged, self.blank, self.job.max_rows)
+        return clone(self.logged, self.blank)
 
     @cached_property
     def fits(self) -> list[Fit]:
@@ -98,6 +102,9 @@ class Study:
             [sample], job.source, search, thorough=timed, seed=job.seed, threads=job.threads
         )
 
+        if timed and not best.settled and search.work < TUNING.fitting_work / 2:
+            raise BudgetSpentError
+
         def passes(share: float) -> BaumWelch:
             episodes = best.candidate.layout.family.episodes
             made = BaumWelch(episodes, budget(share, TUNING.voting_work), job.threads)
@@ -106,6 +113,7 @@ class Study:
 
         best, last = sized_up(best, passes(0.3), self._rng(3)), passes(1)
         others = voters(best, last, self._rng(1))[1:]
+        whole.check()
         return [best, *(Fit.of(job.source, each, last) for each in others)]
 
     @cached_property
@@ -117,16 +125,20 @@ class Study:
 
         actions = int(logged.taken.any(axis=0).sum())
         regular = clone.deviations <= JUDGING.most_deviations * (1 - 1 / actions)
-        fewest = JUDGING.many if best.unexplained > JUDGING.noisy else JUDGING.few
+        noisy = best.unexplained > JUDGING.noisy
+        fewest = JUDGING.many if noisy else JUDGING.few
         # Random actions avoid nothing, so any that was taken is as good a witness as the others.
         support = Support.of(logged, job.source.actions, clone.usual, fewest if regular else 1)
         model = best.model(job.discount)
-        final = np.arange(len(model.states)) >= best.states
+        final = best.final(model)
         limits = replace(job.limits, entries=min(job.limits.entries, JUDGING.most_entries))
         ground = Ground(
             logged, support, model, final, ensemble, best.reward_range, job.discount, limits
         )
-        return Judge.of(ground, self._following(clone.policy), clone.behaviour, regular)
+        rule, practice = (
+            Course(ground, each) for each in (self._following(clone.policy), clone.behaviour)
+        )
+        return Judge(ground, rule, practice, regular, clone.is_complete(logged), noisy)
 
     @property
     def findings(self) -> Findings:
@@ -141,6 +153,8 @@ class Study:
             return self.described(self.course(policy))
         except LimitError:
             return unjudged(TOO_LARGE)
+        except BudgetSpentError:
+            return unjudged(STOPPED)
 
     def described(self, course: Course) -> dict[str, Any]:
         return self.findings.of(course) | {"rule": self.clone.lines() * self.judge.has_rule}

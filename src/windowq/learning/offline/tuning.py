@@ -14,6 +14,10 @@ class Tuning:
     leaf: float = 10.0  # nats, about the logarithm of the number of tests that compete
     decisive: float = 1.5  # deviations explained for each that a split makes
     most_leaves: int = 16
+    most_rows: int = 1_000  # a rule that needs more is no rule of thumb
+    level: float = 1e-4  # of the test that its deviations are random
+    unevenness: float = 1.25  # the ratio of two rates of deviation that is still put down to chance
+    least_missed: float = 0.002  # of the steps; fewer unexplained ones do not discredit a rule
     most_edges: int = 1_000_000  # of the rule's automaton
 
     # Models. Work is in operations of about a nanosecond, so that a run is repeatable.
@@ -25,6 +29,7 @@ class Tuning:
     cautions: tuple[float, ...] = 0.2, 1.0  # the bold plan for large logs, and the wary for small
     planning_work: float = 6e7  # a fitted model is too rough to repay a longer search
     most_observations: int = 2_000  # with more, a graph is slow to plan and no smaller than a tree
+    fewest_starts: int = 8  # with one observation; fewer do not show what the state is then
     notable_overrun: float = 0.003  # of the steps; more is worth planning again
     most_counts: int = 64  # that a planner's state may keep of stretches
 

@@ -46,8 +46,9 @@ def _coverage(policy: Policy) -> str:
     (rows,) = np.nonzero(policy.learned)
     visits = policy.visits[rows]
     well_tried = policy.visits[rows, policy.choice[rows]] >= _WELL_TRIED
+    share = visits[well_tried].sum() / max(visits.sum(), 1)
     return (
         f"{np.count_nonzero(visits) / visits.size:.1%} of the table's actions were tried; "
-        f"{visits[well_tried].sum() / visits.sum():.1%} of the steps are in rows whose chosen "
+        f"{share:.1%} of the steps are in rows whose chosen "
         f"action was tried {_WELL_TRIED} times or more"
     )
