@@ -92,7 +92,7 @@ def test_a_masked_log_keeps_its_mask(options):
 
 def test_too_few_rows_for_a_masked_log_are_refused():
     with pytest.raises(wq.LimitError, match="--max-rows"):
-        wq.learn(LOGS / "masked.csv", discount=0.9, max_rows=50)
+        wq.learn(LOGS / "masked.csv", discount=0.9, max_rows=50, method="q-learning")
 
 
 @pytest.mark.parametrize("method", ["counts", "q-learning"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import windowq as wq
-from windowq.core.steps import BEGIN, Block
+from windowq.core.steps import BEGIN, END, Block
 from windowq.evaluation.off_policy.logged import Logged
 from windowq.evaluation.off_policy.support import Stretch, overrun
 from windowq.evaluation.pair_chain import PairChain
@@ -19,6 +19,18 @@ def test_a_step_counts_in_part_until_three_times_the_length():
     steps = np.arange(1, 500)
     expected = beta ** (steps - 1) @ np.clip((steps - 4) / 8, 0, 1)
     assert found == pytest.approx([expected, 0], rel=1e-4)
+
+
+def test_the_logs_own_value_goes_on_beyond_its_episodes():
+    """Each step pays 2 and ends with the chance 0.1, but the records stop after 6 steps."""
+    rng, entries = np.random.default_rng(0), []
+    for length in rng.geometric(0.1, 20_000):
+        entries += [
+            (BEGIN, 0, 0),
+            *[(0, END if t == length else 0, 2) for t in range(1, 7)][:length],
+        ]
+    logged = Logged.of(lambda: [Block.of(*np.transpose(entries))], (1, 1), 10**6, rng)
+    assert logged.value(0.95) == pytest.approx(2 / (1 - 0.95 * 0.9), rel=0.02)
 
 
 @pytest.mark.parametrize(("episodes", "length"), [(3_000, 10), (3, 10_000)])

@@ -1,6 +1,7 @@
 """The default on a log, judged by exact values on the system that made the log."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -73,9 +74,7 @@ def test_random_actions_have_no_rule_and_give_the_optimum_of_tiger(tmp_path):
 def test_a_rule_that_services_at_random_is_not_mistaken_for_one_that_never_does():
     rng, pump = np.random.default_rng(0), FLEETS["pump"]
     chances = {"run": 0.8, "service": 0.1, "replace": 0.1}
-    careless = type(pump)(
-        **vars(pump) | {"act": lambda _: rng.choice([*chances], p=[*chances.values()])}
-    )
+    careless = replace(pump, act=lambda _: rng.choice([*chances], p=[*chances.values()]))
     result = wq.learn(pd.DataFrame(careless.log(10_000, 0, 0)), discount=pump.discount)
     assert result.rule == []
     assert true_value(pump, result.policy) < 1.1 * OPTIMUM["pump"]
@@ -105,6 +104,48 @@ def test_a_run_that_is_stopped_at_once_returns_the_rule():
     result = learned(fleet, 4_000, seconds=1e-6)
     assert true_value(fleet, result.policy) == pytest.approx(fleet.rule_value())
     assert (result.verdict, result.estimate) == ("not-shown", None)
+
+
+def test_too_few_rows_do_not_turn_the_judge_off():
+    with pytest.raises(wq.LimitError, match=r"better than its own rule: raise .* to 4"):
+        learned(FLEETS["pump"], 1_000, 0.02, max_rows=3)
+
+
+def test_a_rule_that_counters_cannot_express_is_not_replaced_by_a_worse_one():
+    """It services when four of the last six readings were not low."""
+    fleet = replace(
+        FLEETS["pump"],
+        begin=lambda seen: ((seen != "low",), seen),
+        update=lambda node, did, seen: ((*node[0] * (did == "run"), seen != "low")[-6:], seen),
+        act=lambda node: (
+            "replace" if node[1] == "down" else "service" if sum(node[0]) > 3 else "run"
+        ),
+    )
+    result = learned(fleet, 2_000, 0.02, seed=1)
+    assert true_value(fleet, result.policy) < fleet.rule_value()
+    assert result.practice == pytest.approx(fleet.rule_value(0.02), rel=0.25)
+    assert "the recovered rule misses" in result.doubts[0]
+
+
+def test_rare_failures_get_a_cell_of_their_own():
+    log = fleet_log(FLEETS["pump"], 5_000).drop(columns="next_observation")
+    level = log.observation.map({"low": 0, "mid": 1, "high": 2, "down": 5})
+    log["observation"] = level + np.random.default_rng(0).random(len(log))
+    policy = wq.learn(log, bins=4, discount=0.97).policy
+    assert [policy.action([[each]]) for each in (0.2, 5.5)] == ["run", "replace"]
+
+
+def test_one_trajectory_gives_a_sound_first_action():
+    pump, rng = FLEETS["pump"], np.random.default_rng(1)
+    state, seen, steps = 1, "mid", []
+    for _ in range(6_000):
+        action = pump.actions.index(pump.act(seen)) if rng.random() > 0.1 else rng.integers(3)
+        steps.append((seen, pump.actions[action], pump.R[state, action]))
+        state = rng.choice(4, p=pump.T[action, state])
+        seen = pump.observations[rng.choice(4, p=pump.O[action, state])]
+    result = wq.learn(pd.DataFrame(steps, columns=["observation", "action", "cost"]), discount=0.97)
+    assert result.policy.action(["low"]) == "run"
+    assert true_value(pump, result.policy) < 36
 
 
 def test_the_threads_change_nothing():
