@@ -5,7 +5,7 @@ A row with the counts n, whose prior has the mean b and the concentration c, has
     log Γ(c) - log Γ(c + Σ n) + Σ [log Γ(c b + n) - log Γ(c b)].
 
 Each table takes the concentration that gives it the most evidence. Cells may be tied to one
-parameter: actions can share O, and a reward's level may ignore the observation after it.
+parameter: actions can share O or T, and a reward's level may ignore the observation after it.
 """
 
 from typing import NamedTuple
@@ -35,6 +35,7 @@ class Ties(NamedTuple):
     group: Ints  # for each action, the first action that has the same O
     reward_sees_next: bool  # if not, a level depends on the next symbol only by its being the end
     paid_like: Ints | None = None  # for each of the first states, the one that it pays like
+    moves_like: Ints | None = None  # for each action, the one whose T it shares
 
 
 class Parameters:
@@ -50,7 +51,8 @@ class Parameters:
             shares = pays & (state < len(ties.paid_like))
             owner = np.where(shares, ties.paid_like.take(state, mode="clip"), owner)
         given = pays * (symbol if ties.reward_sees_next else symbol == ENDED)
-        fields = table, np.where(sees, ties.group[action], action), owner, given
+        mover = action if ties.moves_like is None else ties.moves_like[action]
+        fields = table, np.select([sees, moves], [ties.group[action], mover], action), owner, given
         row = np.ravel_multi_index(fields, [int(field.max()) + 1 for field in fields])
         target = layout.classes[state] if by_class else state
         outcome = np.where(moves, target, np.where(sees, symbol, level))

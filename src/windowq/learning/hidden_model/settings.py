@@ -66,6 +66,7 @@ class Settings:
     # The posterior
     sparsest: float = 0.3  # the least concentration of the prior on a row of T or O,
     firmest: float = 30.0  # and the greatest on any row
+    inspecting: float = 0.1  # of the steps; with fewer, no effect on the state could show
     most_sized_up: int = 5  # the commonest states, each of which is tried with a twin
     sizing_steps: int = 20_000  # on which they are tried; with more, the search finds them itself
     telling: float = 25.0  # nats that a twin must explain, and that its score may then fall short

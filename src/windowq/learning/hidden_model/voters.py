@@ -20,6 +20,31 @@ from windowq.learning.hidden_model.regimes import Switching, switching
 from windowq.learning.hidden_model.settings import SETTINGS
 
 
+def with_shared_moves(fit: Fit, passes: BaumWelch) -> Fit:
+    """Let an inspection share the T of the commonest action, where that scores more.
+
+    Chance differences between their rows would be most of the doubt about inspecting more often.
+    Only a common action with an O of its own counts, or a rare repair would pass for useless.
+    """
+    best, taken = fit.candidate, fit.counts.visits.sum(axis=0)
+    if best.layout.family.cloned:
+        return fit
+    ties, order = best.parameters.ties, FIRST_ACTION + np.argsort(-taken, kind="stable")
+    like = np.arange(len(ties.group))
+    common = order[: np.count_nonzero(taken >= SETTINGS.inspecting * taken.sum())]
+    for action in common[ties.group[common] != ties.group[order[0]]]:
+        shared = np.where(like == action, order[0], like)
+        tied = Parameters(best.layout, ties._replace(moves_like=shared))
+        found = passes.improve(tied, best.counts, SETTINGS.merge_iterations)
+        if found.score > best.score:
+            best, like = found, shared
+    return fit if best is fit.candidate else _refitted(fit, best, passes)
+
+
+def _refitted(fit: Fit, candidate: Candidate, passes: BaumWelch) -> Fit:
+    return replace(Fit.of(fit.source, candidate, passes), others=fit.others)
+
+
 def sized_up(fit: Fit, passes: BaumWelch, rng: np.random.Generator) -> Fit:
     """Add a state that explains much, even if it does not quite pay for its parameters."""
     best, whole = fit.candidate, passes.pieces
@@ -45,7 +70,7 @@ def sized_up(fit: Fit, passes: BaumWelch, rng: np.random.Generator) -> Fit:
     larger = passes.improve(larger.parameters, larger.counts, SETTINGS.settle_iterations)
     if larger.score < best.score - SETTINGS.telling:
         return fit
-    return replace(Fit.of(fit.source, larger, passes), others=fit.others)
+    return _refitted(fit, larger, passes)
 
 
 def voters(fit: Fit, passes: BaumWelch, rng: np.random.Generator) -> list[Candidate]:

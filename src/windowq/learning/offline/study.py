@@ -22,7 +22,7 @@ from windowq.learning.hidden_model.baum_welch import BaumWelch
 from windowq.learning.hidden_model.fitted import Fit
 from windowq.learning.hidden_model.fitting import fit_blocks
 from windowq.learning.hidden_model.posterior import posterior
-from windowq.learning.hidden_model.voters import sized_up, voters
+from windowq.learning.hidden_model.voters import sized_up, voters, with_shared_moves
 from windowq.learning.job import Job
 from windowq.learning.offline.cloning import Clone, clone
 from windowq.learning.offline.tuning import TUNING
@@ -111,6 +111,7 @@ class Study:
             made.pieces = range(episodes.pieces)
             return made
 
+        best = with_shared_moves(best, passes(0.1))
         best, last = sized_up(best, passes(0.3), self._rng(3)), passes(1)
         others = voters(best, last, self._rng(1))[1:]
         whole.check()
