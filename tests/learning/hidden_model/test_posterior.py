@@ -43,6 +43,15 @@ def test_the_posterior_of_a_coin_is_a_beta():
     assert chance.std() == pytest.approx(np.sqrt(0.3 * 0.7 / rows), rel=0.15)
 
 
+def test_an_inspection_shares_the_moves_of_waiting_and_a_rare_email_does_not():
+    bridge = studied(fleet_log(FLEETS["bridge"], 2_000)).fits[0]
+    model = bridge.model(0.95)
+    wait, inspect = (model.transition[model.actions.find(each)] for each in ("wait", "inspect"))
+    assert wait[[0]].toarray() == pytest.approx(inspect[[0]].toarray())
+    churn = studied(fleet_log(FLEETS["churn"], 2_000)).fits[0]
+    assert churn.candidate.parameters.ties.moves_like is None
+
+
 def test_regimes_that_no_action_changes_are_found_as_such():
     fleet = FLEETS["inventory"]
     model = wq.fit(fleet_log(fleet, 10_000), discount=fleet.discount).model

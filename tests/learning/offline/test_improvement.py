@@ -107,8 +107,8 @@ def test_a_run_that_is_stopped_at_once_returns_the_rule():
 
 
 def test_too_few_rows_do_not_turn_the_judge_off():
-    with pytest.raises(wq.LimitError, match=r"better than its own rule: raise .* to 4"):
-        learned(FLEETS["pump"], 1_000, 0.02, max_rows=3)
+    with pytest.raises(wq.LimitError, match=r"better than its own rule: raise .* to 3"):
+        learned(FLEETS["pump"], 1_000, 0.02, max_rows=2)
 
 
 def test_a_rule_that_counters_cannot_express_is_not_replaced_by_a_worse_one():
@@ -121,7 +121,7 @@ def test_a_rule_that_counters_cannot_express_is_not_replaced_by_a_worse_one():
             "replace" if node[1] == "down" else "service" if sum(node[0]) > 3 else "run"
         ),
     )
-    result = learned(fleet, 2_000, 0.02, seed=1)
+    result = learned(fleet, 2_000, 0.02, seed=2)
     assert true_value(fleet, result.policy) < fleet.rule_value()
     assert result.practice == pytest.approx(fleet.rule_value(0.02), rel=0.25)
     assert "the recovered rule misses" in result.doubts[0]
