@@ -54,12 +54,17 @@ class Judged(Result):
         return None if self.interval is None else self
 
     @property
+    def is_the_rule(self) -> bool:
+        """Whether `learn` fell back on the logged rule."""
+        return self.wanted is not None
+
+    @property
     def verdict_text(self) -> str:
         """The verdict as a sentence, without its full stop."""
         rival = "the logged behaviour" if self.rule == [] else "the logged rule"
         if self.verdict == BETTER:
             return f"the log shows this policy to be better than {rival}"
-        if self.wanted is not None:
+        if self.is_the_rule:
             return "the log shows no policy to be better than its own rule, so this is that rule"
         return f"the log does not show this policy to be better than {rival}"
 
@@ -76,7 +81,7 @@ class Judged(Result):
         yield "assumes", ASSUMPTION
         if self.interval and self.improvement:
             yield "estimate", self.estimate_text
-            if self.wanted is None:
+            if not self.is_the_rule:
                 yield "improvement", "from {:.3g} to {:.3g}".format(*self.improvement)
             yield "practice", f"{self.practice:.4g}, for the logged behaviour with its deviations"
         lists = {"doubts": self.doubts, "logged rule": self.rule, "departures": self.departures}

@@ -166,7 +166,7 @@ def _run_cards(run: Run) -> Iterator[tuple[str, str, str]]:
 
 def _log_cards(judged: Judged, sense: str) -> Iterator[tuple[str, str, str]]:
     rival = "the logged rule" if judged.rule else "the logged behaviour"
-    if judged.wanted is not None:
+    if judged.is_the_rule:
         yield "Verdict", "Not shown", "so this is the logged rule itself"
     else:
         yield "Verdict", "Better" if judged.verdict == BETTER else "Not shown", f"against {rival}"

@@ -40,9 +40,8 @@ class Judge:
     @cached_property
     def usual(self) -> float:
         """The value of the logged behaviour."""
-        return (
-            self.practice.value if self.complete else self.ground.logged.value(self.ground.discount)
-        )
+        ground = self.ground
+        return self.practice.value if self.complete else ground.logged.value(ground.discount)
 
     @cached_property
     def has_rule(self) -> bool:
@@ -62,9 +61,8 @@ class Judge:
     @property
     def negligible(self) -> float:
         """A difference between values that does not matter."""
-        return float(
-            TUNING.negligible * self.ground.logged.reward.std() / (1 - self.ground.discount)
-        )
+        ground = self.ground
+        return float(TUNING.negligible * ground.logged.reward.std() / (1 - ground.discount))
 
     def value(self, course: Course) -> Estimate:
         """Return a policy's value, with a 95% interval."""

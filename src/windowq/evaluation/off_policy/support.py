@@ -40,6 +40,7 @@ class Support:
         """Allow the actions that are `usual` in a situation, or were taken there `fewest` times."""
         taken = logged.taken
         common = taken >= TUNING.common * taken.sum(axis=1, keepdims=True)
+        # The models know an action only from the sample, however often the whole log takes it.
         shown = usual | common | (logged.sampled >= fewest)
         allowed = Allowed(len(actions))
         for symbol in np.flatnonzero(~shown[-START:].all(axis=1)).tolist():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from windowq.core.automaton import Automaton
-from windowq.core.budget import Budget, BudgetSpentError
+from windowq.core.budget import BudgetSpentError
 from windowq.core.errors import LimitError
 from windowq.core.memories import Tabulated
 from windowq.evaluation.judgement import NOT_SHOWN
@@ -18,13 +18,11 @@ from windowq.evaluation.off_policy.logged import Logged
 from windowq.evaluation.off_policy.support import Support
 from windowq.evaluation.off_policy.tuning import TUNING as JUDGING
 from windowq.learning.exploration import Schedule
-from windowq.learning.hidden_model.baum_welch import BaumWelch
 from windowq.learning.hidden_model.fitted import Fit
-from windowq.learning.hidden_model.fitting import fit_blocks
 from windowq.learning.hidden_model.posterior import posterior
-from windowq.learning.hidden_model.voters import sized_up, voters, with_shared_moves
 from windowq.learning.job import Job
 from windowq.learning.offline.cloning import Clone, clone
+from windowq.learning.offline.models import fitted_models
 from windowq.learning.offline.tuning import TUNING
 from windowq.policies.policy import Policy
 from windowq.sources.behaviour import Behaviour
@@ -61,10 +59,8 @@ class Study:
         failure that is left alone may be paid for ever.
         """
         job, source, logged = self.job, self.job.source, self.logged
-        taken = np.bincount(logged.action)
-        paid = np.where(
-            taken > 0, np.bincount(logged.action, logged.reward) / taken.clip(1), np.inf
-        )
+        taken, total = np.bincount(logged.action), np.bincount(logged.action, logged.reward)
+        paid = np.where(taken > 0, total / taken.clip(1), np.inf)
         return Policy.without_values(
             source.actions,
             source.observations,
@@ -84,38 +80,7 @@ class Study:
     @cached_property
     def fits(self) -> list[Fit]:
         """The best model, and then the other voters."""
-        job, sample, whole = (
-            self.job,
-            self.logged.sample,
-            self.job.budget.share(TUNING.fitting_share),
-        )
-
-        timed = whole.seconds is not None  # then the user has said how long it may take
-
-        def budget(share: float, work: float) -> Budget:
-            part = whole.share(share)
-            part.total_work = None if timed else work * max(sample.steps / 1e5, 1)
-            return part
-
-        search = budget(0.6, TUNING.fitting_work)
-        best = fit_blocks(
-            [sample], job.source, search, thorough=timed, seed=job.seed, threads=job.threads
-        )
-
-        if timed and not best.settled and search.work < TUNING.fitting_work / 2:
-            raise BudgetSpentError
-
-        def passes(share: float) -> BaumWelch:
-            episodes = best.candidate.layout.family.episodes
-            made = BaumWelch(episodes, budget(share, TUNING.voting_work), job.threads)
-            made.pieces = range(episodes.pieces)
-            return made
-
-        best = with_shared_moves(best, passes(0.1))
-        best, last = sized_up(best, passes(0.3), self._rng(3)), passes(1)
-        others = voters(best, last, self._rng(1))[1:]
-        whole.check()
-        return [best, *(Fit.of(job.source, each, last) for each in others)]
+        return fitted_models(self.job, self.logged.sample, self._rng(3), self._rng(1))
 
     @cached_property
     def judge(self) -> Judge:
@@ -136,10 +101,9 @@ class Study:
         ground = Ground(
             logged, support, model, final, ensemble, best.reward_range, job.discount, limits
         )
-        rule, practice = (
-            Course(ground, each) for each in (self._following(clone.policy), clone.behaviour)
-        )
-        return Judge(ground, rule, practice, regular, clone.is_complete(logged), noisy)
+        rule, practice = self._following(clone.policy), clone.behaviour
+        courses = Course(ground, rule), Course(ground, practice)
+        return Judge(ground, *courses, regular, clone.is_complete(logged), noisy)
 
     @property
     def findings(self) -> Findings:
