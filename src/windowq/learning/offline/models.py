@@ -3,7 +3,7 @@
 import numpy as np
 
 from windowq.core.budget import Budget, BudgetSpentError
-from windowq.core.steps import Block
+from windowq.core.steps import BEGIN, Block
 from windowq.learning.hidden_model.baum_welch import BaumWelch
 from windowq.learning.hidden_model.fitted import Fit
 from windowq.learning.hidden_model.fitting import fit_blocks
@@ -29,9 +29,8 @@ def fitted_models(
         return part
 
     search = budget(0.6, TUNING.fitting_work)
-    best = fit_blocks(
-        [sample], job.source, search, thorough=timed, seed=job.seed, threads=job.threads
-    )
+    steps = [_with_more_starts(sample) if job.source.observed_start else sample]
+    best = fit_blocks(steps, job.source, search, thorough=timed, seed=job.seed, threads=job.threads)
     if timed and not best.settled and search.work < TUNING.fitting_work / 2:
         raise BudgetSpentError
     episodes = best.candidate.layout.family.episodes
@@ -46,3 +45,16 @@ def fitted_models(
     others = voters(best, last, voting)[1:]
     whole.check()
     return [best, *(Fit.of(job.source, each, last) for each in others)]
+
+
+def _with_more_starts(sample: Block) -> Block:
+    """Cut a few long episodes into many, or a policy would be judged by the luck of one start."""
+    if len(sample.action) - sample.steps >= TUNING.fewest_starts:
+        return sample
+    length = max(sample.steps // TUNING.pieces, TUNING.shortest_piece)
+    cuts = np.flatnonzero(sample.action != BEGIN)[length::length]
+    return Block.of(
+        np.insert(sample.action, cuts, BEGIN),
+        np.insert(sample.symbol, cuts, sample.symbol[cuts - 1]),
+        np.insert(sample.reward, cuts, 0.0),
+    )

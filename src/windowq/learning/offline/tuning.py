@@ -22,6 +22,8 @@ class Tuning:
 
     # Models. Work is in operations of about a nanosecond, so that a run is repeatable.
     sample_steps: int = 200_000  # of a longer log; by then the error is mostly the model's own
+    pieces: int = 100  # into which a log with too few starts is cut,
+    shortest_piece: int = 100  # unless they would be shorter than this, and forget too much
     fitting_work: float = 1.2e9  # for up to 1e5 steps; the voters make up for a short search
     voting_work: float = 1e9  # which only a model of many states uses up
 
