@@ -131,6 +131,8 @@ class Judge:
         errors = np.abs(course.visits - self.reference.visits) * course.errors
         whole, gain = float(errors.sum()), course.value - self.reference.value
         luck = (whole - float(np.linalg.norm(errors))) * (whole / gain if gain > whole else 1)
+        if self.ground.logged.first.sum() < TUNING.few:
+            luck *= TUNING.trajectory_luck
         return luck if self.noisy else TUNING.exact_luck * luck
 
     def _stakes(self, course: Course) -> tuple[float, float]:

@@ -26,6 +26,7 @@ class Tuning:
     widening: float = 1.5  # of a value's quantiles; the models' shared errors cancel only in a gain
     gain_tail: float = 0.1  # and the losses that it lets through are nearly all tiny
     exact_luck: float = 0.1  # of the charge for luck, where no reward can have been lucky
+    trajectory_luck: float = 2.0  # with few episodes, whose false gains were otherwise one in five
     least_harm: float = 0.05  # the chance that a rare overrun meets the worst reward
     refuting: float = 2.5  # standard errors of the residuals, beyond which the models are wrong
     surprises: float = 3.0  # events that a log may have missed, by the rule of three
