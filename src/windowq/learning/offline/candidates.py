@@ -16,21 +16,18 @@ from scipy import sparse
 from windowq.core.allowed import Allowed
 from windowq.core.arrays import Bools
 from windowq.core.automaton import ROOT, Automaton
-from windowq.core.limits import DEFAULT_MAX_ROWS
 from windowq.core.model import Model
-from windowq.core.objective import Objective
 from windowq.core.steps import BEGIN, START
 from windowq.evaluation.off_policy.course import Course
 from windowq.evaluation.off_policy.logged import tally
 from windowq.evaluation.off_policy.support import Stretch
 from windowq.kernels.automata import advance_along
+from windowq.learning.fitted_graph import fitted_graph
 from windowq.learning.offline.study import Study
 from windowq.learning.offline.tuning import TUNING
 from windowq.learning.u_tree.learner import learn_supported
 from windowq.memory.allowed_rows import kept_to
-from windowq.planning.planner import plan_graph
-from windowq.planning.problem import Problem
-from windowq.planning.reductions import discounted, without_beliefs
+from windowq.planning.reductions import without_beliefs
 from windowq.policies.policy import Policy
 
 
@@ -119,12 +116,8 @@ def _limited(study: Study, model: Model, final: Bools, stretches: Sequence[Stret
 
 def _planned(study: Study, model: Model, allowed: Allowed | None) -> Policy:
     job, budget = study.job, study.job.budget.share(TUNING.planning_share)
-    search = budget.share(0.7)
-    search.total_work = TUNING.planning_work
-    penalised = discounted(model.with_allowed(allowed), Objective(job.discount))
-    most = None if job.max_rows == DEFAULT_MAX_ROWS else job.max_rows
-    plan = plan_graph(Problem(*penalised, search, seed=job.seed), most, job.keeps_actions, budget)
-    graph = kept_to(_with_rare_starts(study, without_beliefs(plan.chosen.policy)), allowed)
+    graph = fitted_graph(job, model.with_allowed(allowed), TUNING.planning_work, budget)
+    graph = kept_to(_with_rare_starts(study, without_beliefs(graph)), allowed)
 
     # After an observation that the log never acts on, the graph has no more advice than the rule.
     own = graph.memory.automaton

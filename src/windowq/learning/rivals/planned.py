@@ -8,8 +8,6 @@ from dataclasses import replace
 
 from windowq.core.budget import Budget
 from windowq.core.errors import LimitError
-from windowq.core.limits import DEFAULT_MAX_ROWS
-from windowq.core.objective import Objective
 from windowq.learning.hidden_model.fitted import Fit
 from windowq.learning.hidden_model.fitting import fit_blocks
 from windowq.learning.job import Job
@@ -70,16 +68,10 @@ def _graph(job: Job, fit: Fit, budget: Budget) -> Table | None:
     if job.budget.over or (family.cloned and fit.states < len(family.classes)):
         return None
 
-    from windowq.planning.planner import plan_graph  # slow to import
-    from windowq.planning.problem import Problem
-    from windowq.planning.reductions import discounted
+    from windowq.learning.fitted_graph import fitted_graph  # slow to import
 
-    search = budget.share(0.7)
-    search.total_work = TUNING.planning_work
     model = fit.model(job.discount).with_allowed(job.source.allowed)
-    problem = Problem(*discounted(model, Objective(job.discount)), search, seed=job.seed)
-    most = None if job.max_rows == DEFAULT_MAX_ROWS else job.max_rows
-    graph = plan_graph(problem, most, job.keeps_actions, budget).chosen.policy
+    graph = fitted_graph(job, model, TUNING.planning_work, budget)
     # A graph's visits are long-run shares.
     table = Table.of(replace(graph, visits=fit.steps * graph.visits), job.source)
     return replace(table, memory_name=FITTED_GRAPH)
