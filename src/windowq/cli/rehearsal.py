@@ -69,7 +69,7 @@ def _everything_else() -> None:
 
 
 STAGES: dict[str, tuple[Callable[[], None], ...]] = {
-    "solve": (_upper_bound, _evaluation),
+    "solve": (_evaluation, _upper_bound),
     "bounds": (_lower_bound,),
     "learn": (_upper_bound, _lower_bound, _everything_else),
 }

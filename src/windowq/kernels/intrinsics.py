@@ -1,7 +1,9 @@
 """Machine instructions that Numba has no word for."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -10,7 +12,23 @@ from numba.extending import intrinsic
 IN_CACHE = 400_000  # a table with fewer entries than this gains nothing from prefetching
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+def _meaning(python: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Make an intrinsic, which the interpreter replaces by `python`."""
+
+    def define(typer: Any) -> Any:
+        instruction = intrinsic(typer)
+        instruction.py_func = python
+        return instruction
+
+    return define
+
+
+def _folded_product(left: Any, right: Any) -> np.uint64:
+    high, low = divmod(int(left) * int(right), 2**64)
+    return np.uint64(high ^ low)
+
+
+@_meaning(_folded_product)
 def folded_product(_: Any, left: Any, right: Any) -> Any:
     """Multiply two uint64 into 128 bits, and return the xor of the halves."""
 
@@ -46,7 +64,13 @@ def weighted_sums(lanes: int) -> Any:
     store them after each row. All four arrays are contiguous, and `rows` is int64.
     """
 
-    @intrinsic  # type: ignore[untyped-decorator]
+    def in_python(table: Any, rows: Any, weights: Any, out: Any) -> None:
+        total = np.zeros(lanes)
+        for i, row in enumerate(rows):
+            total += weights[i] * table[row : row + lanes]
+        out[:lanes] = total
+
+    @_meaning(in_python)
     def sums(_: Any, table: Any, rows: Any, weights: Any, out: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
             pairs = zip(signature.args, operands, strict=True)
@@ -62,8 +86,8 @@ def weighted_sums(lanes: int) -> Any:
                 address = builder.bitcast(builder.gep(table.data, [row]), vector.as_pointer())
                 one = builder.insert_element(vector(ir.Undefined), weight, int32(0))
                 spread = builder.shuffle_vector(one, one, ir.VectorType(int32, lanes)([0] * lanes))
-                product = builder.fmul(spread, builder.load(address, align=8), flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+                product = builder.fmul(spread, builder.load(address, align=8))
+                builder.store(builder.fadd(builder.load(total), product), total)
             builder.store(
                 builder.load(total), builder.bitcast(out.data, vector.as_pointer()), align=8
             )

@@ -24,6 +24,7 @@ import platformdirs
 from numba.core import caching, compiler, event, serialize
 
 from windowq.core.clock import pauses
+from windowq.kernels.interpreter import Interpreted
 from windowq.kernels.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,7 +51,21 @@ def kernel(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """Like `kernel`, for a loop that allocates nothing and so needs no reference counts."""
-    return _cached(function, _nrt=False)
+    dispatcher: Any = _cached(function, _nrt=False)
+    compiled_for, interpreted = dispatcher._compile_for_args, Interpreted(function)
+    cached: list[bool] = []
+
+    def chosen_for(*arguments: Any) -> Any:
+        """Numba calls this where it has no machine code, and then calls the result."""
+        if not interpreted.allowed:
+            return compiled_for(*arguments)
+        if not cached:  # typing the arguments is slow, so the cache is asked only once
+            signature = tuple(map(dispatcher.typeof_pyval, arguments))
+            cached.append(dispatcher._cache.holds(signature, dispatcher.targetctx))
+        return compiled_for(*arguments) if cached[0] else interpreted
+
+    dispatcher._compile_for_args = chosen_for
+    return cast(Function, dispatcher)
 
 
 def fast_kernel(function: Function) -> Function:
@@ -79,6 +94,11 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     @property
     def cache_path(self) -> str:
         return os.environ.get("WINDOWQ_CACHE") or platformdirs.user_cache_dir("windowq")
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        with suppress(OSError):
+            return self._file(signature, context.codegen()).exists()
+        return False
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

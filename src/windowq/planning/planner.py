@@ -10,6 +10,7 @@ from windowq.core.budget import Budget
 from windowq.core.limits import Limits
 from windowq.core.memories import Tabulated
 from windowq.evaluation.value import Guess
+from windowq.kernels.interpreter import interpreting
 from windowq.planning.graphs.completion import bare_policy, total_policy
 from windowq.planning.graphs.evaluated import Evaluated
 from windowq.planning.graphs.evaluator import Evaluator
@@ -46,7 +47,7 @@ class Plan:
         """Return any graph of the search in a form that can be evaluated."""
         problem, graph, values = self.evaluator.problem, entry.graph, entry.values
         found = Evaluated.guessed(self.evaluator, graph, values)
-        with problem.workers.under(budget):
+        with problem.workers.under(budget), interpreting(problem.interpreted_until):
             values = replace(found, occupancy=np.ones(len(values))).settled().values
         guess = partial(_guess, problem, graph, values, np.arange(graph.nodes))
         return Draft(bare_policy(problem, graph), guess)
@@ -56,10 +57,11 @@ def plan_graph(
     problem: Problem, max_rows: int | None, keeps_actions: bool, deadline: Budget
 ) -> Plan:
     """Search within the problem's budget, and complete the chosen graph by the `deadline`."""
-    search = GraphSearch(problem, max_rows)
-    converged, frontier, entry = search.run(), search.frontier, search.chosen
+    with interpreting(problem.interpreted_until):
+        search = GraphSearch(problem, max_rows)
+        converged, frontier, entry = search.run(), search.frontier, search.chosen
     chosen = None
-    with problem.workers.under(deadline.share(0.9)):
+    with problem.workers.under(deadline.share(0.9)), interpreting(problem.interpreted_until):
         graph = _settled(frontier.evaluated(entry))
         policy, nodes = total_policy(graph, keeps_actions)
         chosen = Draft(policy, partial(_guess, problem, graph.graph, graph.values, nodes))

@@ -4,6 +4,7 @@ import numpy as np
 
 from windowq.core.arrays import Csr, Floats, Ints, Sparse
 from windowq.core.budget import Budget
+from windowq.core.clock import clock
 from windowq.core.model import Model
 from windowq.kernels.draws import counter_from
 from windowq.planning.alpha_vectors import NONE, AlphaVectors, Scratch, score
@@ -11,6 +12,9 @@ from windowq.planning.backups import Backups, Workspace, back_up
 from windowq.planning.beliefs import first_beliefs
 from windowq.planning.partition import partitioned
 from windowq.planning.workers import Workers
+
+# An interpreted call cannot be cut short. It is brief only on a tiny model, early in its search.
+_TINY_ENTRIES, _EARLY_SECONDS = 1_000, 1.0
 
 
 class Problem:
@@ -29,6 +33,8 @@ class Problem:
         self.span = float(reward.max() - reward.min(axis=0).max()) / (1 - discount)
         self.moves = len(transition.weight) / reward.size  # entries in a typical row
         self.symbols = len(observation.weight) / reward.size
+        tiny = len(transition.weight) + len(observation.weight) <= _TINY_ENTRIES
+        self.interpreted_until = clock() + _EARLY_SECONDS if tiny else -np.inf
         self.fan = self._fan()
         seeds = np.random.SeedSequence(seed)
         self.rng = np.random.default_rng(seeds)

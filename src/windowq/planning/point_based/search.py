@@ -10,6 +10,7 @@ from operator import attrgetter
 
 from windowq.core.budget import Budget
 from windowq.core.model import Model
+from windowq.kernels.interpreter import interpreting
 from windowq.planning.point_based.hsvi import UpperBound
 from windowq.planning.point_based.initial_bounds import blind_policy, qmdp_bound
 from windowq.planning.point_based.interpolation import ROUNDING
@@ -116,4 +117,6 @@ def bound_optimum(
     model: Model, discount: float, budget: Budget, threads: int = 1, precision: float = PRECISION
 ) -> Optimum:
     """Search until the bounds are within `precision`, or the budget is spent."""
-    return BoundSearch(Problem(model, discount, budget, threads), precision).run()
+    problem = Problem(model, discount, budget, threads)
+    with interpreting(problem.interpreted_until):
+        return BoundSearch(problem, precision).run()
