@@ -64,6 +64,10 @@ def _evaluation() -> None:
     windowq.evaluate(_TIGER, windowq.rule(_TIGER, lambda seen: "listen"))
 
 
+def _finite_mdp() -> None:
+    windowq.solve(_TIGER, window=1, explore="uniform", bound_seconds=0)
+
+
 def _everything_else() -> None:
     windowq.solve(_TIGER)
 
@@ -71,7 +75,7 @@ def _everything_else() -> None:
 STAGES: dict[str, tuple[Callable[[], None], ...]] = {
     "solve": (_evaluation, _upper_bound),
     "bounds": (_lower_bound,),
-    "learn": (_upper_bound, _lower_bound, _everything_else),
+    "learn": (_finite_mdp, _lower_bound, _upper_bound, _everything_else),
 }
 
 if __name__ == "__main__":
