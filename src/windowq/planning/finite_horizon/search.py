@@ -27,7 +27,7 @@ from windowq.planning.alpha_vectors import AlphaVectors, Scratch
 from windowq.planning.backups import Backups, Workspace, back_up
 from windowq.planning.beliefs import Branches, Trail, belief_at, expectations, largest
 from windowq.planning.finite_horizon.layers import Layers, Unrolled
-from windowq.planning.point_based.hsvi_trials import admit, refine, run_trials
+from windowq.planning.point_based.hsvi_trials import Trials, admit, refine, run_trials
 from windowq.planning.point_based.informed_bound import Interpolations, sweep
 from windowq.planning.point_based.interpolation import ROUNDING, Mixture, Points
 from windowq.planning.point_based.search import Optimum
@@ -129,8 +129,10 @@ class HorizonSearch:
         steps = TUNING.growth * self._visited.sum() / TUNING.batches
         trials = 1 + int(steps / problem.horizon)
         starts = rng.choice(self._roots, trials, p=problem.chance)
+        lengths = np.full(trials, problem.horizon - 1)
         jump_chance, gap = rng.choice(TUNING.jumps, trials), self._gap
         tolerance = np.full(trials, gap / (10 * problem.horizon))
+        planned = Trials(starts, lengths, jump_chance, tolerance)
         negligible = TUNING.alike * gap / (problem.span + gap) / (1 + idle) ** 2
         room = trials * problem.horizon
         trail = Trail.of(room, min(room * problem.support, TUNING.most_entries))
@@ -138,10 +140,8 @@ class HorizonSearch:
         scratch = Scratch.of(vectors)
 
         def job(_: int, first: int, last: int) -> None:
-            walks = starts[first:last], jump_chance[first:last], tolerance[first:last]
-            limits = TUNING.candidates, problem.horizon, negligible
-            tools = self._space.branches, self._mixture, self._counter
-            run_trials(*shared, *walks, *limits, trail, *tools, scratch)
+            tools = self._space.branches, self._mixture, self._counter, scratch
+            run_trials(*shared, planned, first, last, TUNING.candidates, negligible, trail, *tools)
 
         if self._workers.run("trials", job, trials, problem.horizon * self._cost() / 4):
             self._tighten(self._admit(trail.matrix(self._corners), 1 - negligible))

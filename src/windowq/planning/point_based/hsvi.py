@@ -2,7 +2,7 @@
 
 The optimal value is convex, so upper bounds at some beliefs, the points, bound it at every mixture
 of them (`interpolation`). The first points are the corners, at which the state is known. A trial
-(`hsvi_trials`) starts at a first belief and takes the action with the largest upper bound. At the
+(`hsvi_trials`) starts at a belief and takes the action with the largest upper bound. At the
 depth t it goes on by an observation y with a large weighted excess
 
     P(y | b, a) (upper(b') - lower(b') - ε / β^t),
@@ -11,7 +11,8 @@ where b' is the next belief. `extend` runs trials, adds their beliefs as points,
 
 Ours draws y in proportion to the excess, where HSVI takes the largest. It bounds Q and not only V
 at each point. It also keeps each backup's interpolations, so that `iterate` can repeat them as
-value iteration with no search (`informed_bound`).
+value iteration with no search (`informed_bound`). Most of its trials are short, and start at the
+points on which the bound rests most (`occupancy`), as in GapMin (Poupart et al. 2011).
 """
 
 from dataclasses import dataclass
@@ -21,9 +22,10 @@ import numpy as np
 from windowq.core.arrays import Csr, Floats, Ints, Sparse, grown
 from windowq.planning.alpha_vectors import AlphaVectors
 from windowq.planning.beliefs import Trail
-from windowq.planning.point_based.hsvi_trials import admit, refine, run_trials
+from windowq.planning.point_based.hsvi_trials import Trials, admit, refine, run_trials
 from windowq.planning.point_based.informed_bound import Interpolations, accept, sweep
 from windowq.planning.point_based.interpolation import Mixture, Points
+from windowq.planning.point_based.occupancy import add_visits
 from windowq.planning.point_based.walks import Walker
 from windowq.planning.problem import Problem
 
@@ -31,9 +33,14 @@ from windowq.planning.problem import Problem
 @dataclass(frozen=True)
 class Tuning:
     most_entries: int = 16_000_000  # in the points, and in the interpolations
-    jumps: tuple[float, ...] = (0.0, 0.3, 0.7)  # chances that a trial jumps to a point nearby
+    fewest_beliefs: int = 25  # that the trials of one turn meet, to outweigh its Python
+    growth: float = 1 / 7  # and more, as a share of the points
+    ending: float = 0.5  # the chance that a trial ends after each step
+    jump: float = 0.3  # the chance that it goes on from a point nearby
+    whole: float = 0.3  # of the turns have one whole trial too, whose beliefs serve the lower bound
+    shortlisted: int = 3  # points whose gap is measured, for each trial
     deepest: int = 60  # steps of a trial; value iteration carries a gain further
-    sweeps: int = 10  # in one turn, before the trials have theirs
+    sweeps: int = 4  # in one turn, before the trials have theirs
 
 
 TUNING = Tuning()
@@ -54,7 +61,8 @@ class UpperBound:
         self.sums = np.empty((threads, len(model.observations), len(model.actions)))
         self.best, self.later = q.max(axis=1), np.empty_like(q)
         self.converged = 0  # how many points, from the first, can fall no further
-        self.candidates = int(np.clip(5000 // problem.support, 4, 32))
+        # Many candidates pay only in few dimensions, where they can surround a belief.
+        self.candidates = int(np.clip(400 // problem.support, 6, 32))
         self.roots = self._admit(problem.starts, alike=2.0, growing=True)
         self.recent = problem.starts
 
@@ -120,20 +128,39 @@ class UpperBound:
         points.top[inner] = points.q[inner].max(axis=1)
 
     def _explore(self, vectors: AlphaVectors, gap: float) -> tuple[Sparse, Ints]:
-        problem = self.problem
-        starts = self.roots[self.walker.draw_starts(10 + (self.size - self.corners) // 10)]
-        jump_chance = problem.rng.choice(TUNING.jumps, len(starts))
-        tolerance = gap * problem.rng.uniform(0.1, 0.9, len(starts))
+        problem, rng = self.problem, self.problem.rng
+        wanted = TUNING.fewest_beliefs + TUNING.growth * (self.size - self.corners)
+        starts, gaps = self._promising(vectors, self.walker.walks_for(wanted))
+        lengths = np.minimum(rng.geometric(TUNING.ending, len(starts)), self.walker.depth - 1)
+        jump_chance = np.full(len(starts), TUNING.jump)
+        if rng.random() < TUNING.whole:
+            starts[0], gaps[0] = self.roots[self.walker.draw_starts(1)[0]], gap
+            lengths[0], jump_chance[0] = self.walker.depth - 1, 0.0
+        planned = Trials(starts, lengths, jump_chance, gaps * rng.uniform(0.1, 0.9, len(starts)))
         scratch = problem.scratch(vectors)
         shared = problem.model.dynamics, problem.discount, self.points, vectors
-        limits = self.candidates, self.walker.depth, problem.negligible(gap)
+        candidates, negligible = self.candidates, problem.negligible(gap)
 
         def trials(thread: int, trail: Trail, first: int, last: int) -> None:
-            walks = starts[first:last], jump_chance[first:last], tolerance[first:last]
-            tools = problem.spaces[thread].branches, self.mixtures[thread], problem.counters[thread]
-            run_trials(*shared, *walks, *limits, trail, *tools, scratch[thread])
+            branches, counter = problem.spaces[thread].branches, problem.counters[thread]
+            tools = trail, branches, self.mixtures[thread], counter, scratch[thread]
+            run_trials(*shared, planned, first, last, candidates, negligible, *tools)
 
         return self.walker.collect(trials, len(starts), self._backup_cost())
+
+    def _promising(self, vectors: AlphaVectors, count: int) -> tuple[Ints, Floats]:
+        """Draw points in proportion to their occupancy times their gap. Return their gaps too."""
+        problem, rng, visits = self.problem, self.problem.rng, np.zeros(self.size)
+        roots = self.roots[self.walker.draw_starts(max(count, TUNING.fewest_beliefs))]
+        graph = problem.model.dynamics, problem.discount, self.points, self.interpolations
+        add_visits(*graph, roots, self.walker.depth, problem.counters[0], visits)
+        problem.budget.add_work(100 * len(roots) * self.walker.depth)
+        met = np.flatnonzero(visits)
+        met = met[_weighted_order(visits[met], rng)[: TUNING.shortlisted * count]]
+        beliefs = self.points.beliefs.as_scipy(self.corners, self.size)[met]
+        gaps = self.points.q[met].max(axis=1) - problem.score(vectors, beliefs)[1]
+        chosen = np.resize(_weighted_order(visits[met] * gaps, rng), count)
+        return met[chosen], gaps[chosen]
 
     def _admit(self, beliefs: Sparse, alike: float, growing: bool) -> Ints:
         """Return the point that stands for each belief. While `growing`, add those that are new."""
@@ -170,3 +197,8 @@ class UpperBound:
         problem = self.problem
         rivals = 15 * (self.size - self.corners) / self.corners  # the points listed at a state
         return 500 + problem.branch_cost(self.walker.support, 4 * self.candidates**1.5 + rivals)
+
+
+def _weighted_order(weights: Floats, rng: np.random.Generator) -> Ints:
+    """Return the order of draws without replacement, each in proportion to its weight."""
+    return np.argsort(-weights / rng.exponential(size=len(weights)))

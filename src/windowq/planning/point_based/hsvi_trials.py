@@ -1,5 +1,7 @@
 """HSVI's trials: walk to where the bounds differ, add points there, and back them up."""
 
+from typing import NamedTuple
+
 from windowq.core.arrays import Csr, Floats, Ints
 from windowq.core.model import Dynamics
 from windowq.kernels.jit import inline, lean_kernel
@@ -18,8 +20,18 @@ from windowq.planning.beliefs import (
 )
 from windowq.planning.point_based.informed_bound import Interpolations, mixture_at
 from windowq.planning.point_based.interpolation import Mixture, Points, fit, interpolate
+from windowq.planning.point_based.occupancy import any_largest
 
 LONGEST_MIXTURE = 200  # a longer one is used once: to keep it costs more than it brings
+
+
+class Trials(NamedTuple):
+    """What each of some trials is to do."""
+
+    start: Ints  # a point
+    length: Ints  # in steps, at most
+    jump_chance: Floats  # at each step
+    tolerance: Floats  # the gap at its start that it need not narrow
 
 
 @lean_kernel
@@ -28,11 +40,10 @@ def run_trials(
     discount: float,
     points: Points,
     vectors: AlphaVectors,
-    starts: Ints,
-    jump_chance: Floats,
-    tolerances: Floats,
+    trials: Trials,
+    first: int,
+    last: int,
     candidates: int,
-    depth: int,
     negligible: float,
     trail: Trail,
     out: Branches,
@@ -42,18 +53,21 @@ def run_trials(
 ) -> None:
     """Follow the upper bound's actions, and observations in proportion to their excess gap.
 
-    With `jump_chance`, go on from one of the points of which the belief is a mixture, since its
-    bound can only fall when theirs do.
+    A jump goes on from one of the points of which the belief is a mixture, since its bound can
+    only fall when theirs do.
     """
     no_hints = mix.point[:0]
-    for walk in range(len(starts)):
-        states, weights = belief_at(points.beliefs, starts[walk])
-        action, tolerance = largest(points.q[starts[walk]]), tolerances[walk]
-        for _ in range(depth):
+    for trial in range(first, last):
+        start, length = trials.start[trial], trials.length[trial]
+        states, weights = belief_at(points.beliefs, start)
+        action, tolerance = any_largest(points.q[start], counter), trials.tolerance[trial]
+        for step in range(length + 1):
             if not record(trail, states, weights, negligible):
                 return
             states, weights = belief_at(trail.beliefs, trail.length[0] - 1)
             trail.action[trail.length[0] - 1] = action
+            if step == length:
+                break
             tolerance /= discount
             count, chosen, size = branch(dynamics, states, weights, action, out), -1, 0
             for k in range(count + 1):  # the last turn looks closely at the branch that is drawn
@@ -69,22 +83,10 @@ def run_trials(
                     out.mass[k] = mix.q[action] - low - tolerance * out.mass[k]
             if chosen < 0:
                 break
-            action = _any_largest(mix.q, counter)
-            if uniform(counter) < jump_chance[walk]:
+            action = any_largest(mix.q, counter)
+            if uniform(counter) < trials.jump_chance[trial]:
                 piece = pick(mix.share[:size], counter)
                 states, weights = belief_at(points.beliefs, mix.point[piece])
-
-
-@inline
-def _any_largest(q: Floats, counter: Ints) -> int:
-    """Draw one of the best actions. Ties are common, since interpolation minimises max Q."""
-    best, ties = largest(q), 0
-    least = q[best] - 1e-9 * abs(q[best])
-    for action in range(len(q)):
-        if q[action] >= least:
-            ties += 1
-            best = action if ties == 1 or ties * uniform(counter) < 1 else best
-    return best
 
 
 @lean_kernel

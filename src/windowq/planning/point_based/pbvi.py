@@ -127,7 +127,7 @@ class LowerBound:
     ) -> Sparse:
         """Return about `wanted` beliefs, in the order in which ε-greedy episodes meet them."""
         problem = self.problem
-        starts = self.walker.draw_starts(wanted)
+        starts = self.walker.draw_starts(self.walker.walks_for(wanted))
         epsilon = problem.rng.choice(epsilons, len(starts))
         scratch = problem.scratch(vectors)
         shared = problem.model.dynamics, problem.discount, upper_q, vectors

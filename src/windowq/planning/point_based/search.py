@@ -20,6 +20,7 @@ from windowq.planning.problem import Problem
 PRECISION = 1e-3
 MOVE_OPERATIONS = 700_000  # what the Python of a move costs
 DECAY = 0.8  # the weight that a move's record keeps from one of its turns to the next
+SWEEP_WEIGHT = 0.3  # the upper bound's sweeps get the credit for what its trials found
 STEERING_WEIGHT = 0.15  # of the upper bound, where it only has to steer and to give a fair gap
 
 
@@ -62,7 +63,7 @@ class BoundSearch:
         self._best_reward = max(float(problem.model.signed_reward.max()), 0.0)
         upper_weight = STEERING_WEIGHT if for_policy else 1.0
         self._moves = [
-            _Move(upper.iterate, 0.3, upper_weight),
+            _Move(upper.iterate, 0.3, SWEEP_WEIGHT * upper_weight),
             _Move(lambda gap: upper.extend(lower.vectors, gap), 0.4, upper_weight),
             _Move(lambda gap: lower.extend(upper.upper_q, upper.recent, gap), 0.3),
             _Move(lambda gap: lower.iterate(upper.upper_q, gap), 0.15),

@@ -27,11 +27,13 @@ class Walker:
         self._length = float(self.depth)  # of a typical walk
         self.support = problem.starts.nnz / len(problem.chance)  # of a typical belief
 
-    def draw_starts(self, wanted: int) -> Ints:
+    def walks_for(self, beliefs: float) -> int:
+        """Return about how many walks meet so many beliefs."""
+        return max(math.ceil(beliefs / self._length), self.problem.workers.threads)
+
+    def draw_starts(self, walks: int) -> Ints:
         """Return which of the first beliefs each walk starts from."""
-        problem = self.problem
-        walks = max(math.ceil(wanted / self._length), problem.workers.threads)
-        return problem.rng.choice(len(problem.chance), walks, p=problem.chance)
+        return self.problem.rng.choice(len(self.problem.chance), walks, p=self.problem.chance)
 
     def collect(
         self, walk: Callable[[int, Trail, int, int], None], walks: int, step_cost: float
