@@ -10,7 +10,6 @@ from windowq.core.model import Model
 from windowq.core.objective import own_interval
 from windowq.examples import tiger
 from windowq.formats.model_files import read_model
-from windowq.kernels.threads import all_cores
 from windowq.planning.point_based.search import bound_optimum
 
 SECONDS = 10
@@ -25,7 +24,7 @@ def run() -> Iterator[Figure]:
         model = read_model(models_folder() / row["file"])
         their_low, their_high = float(row["sarsop_low"]), float(row["sarsop_high"])
         digit = 5e-6 * max(abs(their_low), abs(their_high))  # they are printed to six digits
-        low, high, seconds = timed(model, SECONDS, threads=1)
+        low, high, seconds = timed(model, SECONDS)
         apart += low > their_high + digit or high < their_low - digit
         overruns.append(seconds - SECONDS)
         if their_high - their_low <= PRECISION + 2 * digit:
@@ -44,24 +43,10 @@ def run() -> Iterator[Figure]:
     yield Figure("Gap no wider than SARSOP's", no_wider, "%", at_least=80, detail=others)
     yield Figure("Geometric mean ratio", geometric_mean(ratios), at_most=0.8, detail=others)
     yield Figure("Longest overrun of the budget", max(overruns), "s")
-    yield from threads()
 
 
-def threads() -> Iterator[Figure]:
-    """Time the same counted work on one core and on all."""
-    for file in "cassandra/hallway2.POMDP", "sarsop/RockSample_7_8.pomdpx":
-        model = read_model(models_folder() / file)
-        one, many = (timed(model, 600, threads=count, rounds=200) for count in (1, all_cores()))
-        gaps = f"gap {many[1] - many[0]:.4g}, against {one[1] - one[0]:.4g} on one"
-        yield Figure(f"{file}: speed on {all_cores()} threads", one[2] / many[2], "×", detail=gaps)
-
-
-def timed(
-    model: Model, seconds: float, threads: int, rounds: int | None = None
-) -> tuple[float, float, float]:
+def timed(model: Model, seconds: float) -> tuple[float, float, float]:
     began = time.perf_counter()
-    found = bound_optimum(
-        model, model.discount, Budget(seconds, total_work=rounds and rounds * 1e7), threads
-    )
+    found = bound_optimum(model, model.discount, Budget(seconds), threads=1)
     low, high = own_interval(model.sense, found.low, found.high)
     return low, high, time.perf_counter() - began

@@ -10,11 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import duckdb
+import numpy as np
+
 import windowq as wq
-from benchmarks.harness import PROGRAM, Figure
+from benchmarks.harness import PROGRAM, Figure, best_seconds
 from benchmarks.problems import sparse_model
 
 _USERS_FILE = """
@@ -37,7 +40,7 @@ _FIXED = {"explore": "uniform", "bound_seconds": 0}
 
 
 def _features(size: int) -> dict[str, tuple[str, list[str], dict]]:
-    model, log, policy = f"{size}.pomdp", f"{size}.parquet", f"{size}.npz"
+    model, log, text, policy = (f"{size}.{kind}" for kind in ("pomdp", "parquet", "csv", "npz"))
     fast, slow = {"steps": size * 10**7}, {"steps": size * 3 * 10**4, "episodes": 10}
     cells = {"window": 0, "steps": size * 10**6, "episodes": 100, **_FIXED}
     return {
@@ -73,7 +76,69 @@ def _features(size: int) -> dict[str, tuple[str, list[str], dict]]:
         "`bounds`, 1 s": ("bounds", [model], {"seconds": 1}),
         "`sweep`": ("sweep", [model], {"windows": "0..1", **fast, **_FIXED}),
         "`check`": ("check", [model], {"window": 0, "steps": size * 10**6}),
+        "`solve --horizon`, 1 s": ("solve", [model], {"horizon": 10 * size, "seconds": 1}),
+        "`solve --report`": ("solve", [model], {"window": 1, "report": "page.html", **_FIXED}),
+        "`simulate` to CSV": ("simulate", [model], {"steps": size * 10**5, "out": text}),
+        "`info` on a CSV log": ("info", [text], {}),
+        "`fit`": ("fit", [text], {}),
+        "`evaluate` on a log": ("evaluate", [text, policy], {}),
+        "`act`, by a policy": ("act", [policy, text], {"out": "today.csv"}),
+        "`act`, by a model, 1 s": ("act", [model, text], {"out": "today.csv", "seconds": 1}),
+        "`export` to C": ("export", [policy], {"out": "table.c"}),
     }
+
+
+def _functions(size: int, folder: str) -> dict[str, Callable[[], object]]:
+    """Return the public functions that are not commands."""
+    rng, steps = np.random.default_rng(0), size * 10**5
+    model, few_states = wq.load(f"{folder}/{size}.pomdp"), sparse_model(20 * size, 2, 4)
+    run = wq.solve(model, window=1, **_FIXED)
+    graph = wq.solve(model, max_rows=4 * size, rounds=5, bound_seconds=0)
+    symbols = rng.choice(list(model.observations), steps).tolist()
+    history = wq.simulate(model, steps=steps // 100, restart=0, out=f"{folder}/one.csv")
+    seen, done = _history(history.path)
+
+    def controlled() -> None:
+        controller = run.policy.controller()
+        controller.reset()
+        for symbol in symbols:
+            controller.step(symbol)
+
+    def learned() -> None:
+        learner = wq.Learner(4, window=1)
+        learner.reset(symbols[0])
+        for symbol in symbols:
+            learner.step(symbol, reward=1.0)
+        learner.policy()
+
+    def stepped() -> None:
+        environment = wq.ModelEnv(model)
+        environment.reset(seed=0)
+        for _ in range(steps // 10):
+            environment.step(0)
+
+    return {
+        "load": lambda: wq.load(f"{folder}/{size}.pomdp"),
+        "write_model": lambda: wq.write_model(model, f"{folder}/copy.pomdp"),
+        "load_policy": lambda: wq.load_policy(f"{folder}/{size}.npz"),
+        "rule": lambda: wq.rule(model, lambda _: model.actions[0]),
+        "Controller.step": controlled,
+        "Policy.predict": lambda: run.policy.predict(symbols),
+        "Learner.step": learned,
+        "ModelEnv.step": stepped,
+        "bayes_filter": lambda: wq.bayes_filter(model, seen, done),
+        "invariant_law": lambda: wq.invariant_law(model),
+        "alpha": lambda: wq.alpha(model),
+        "filter_loss": lambda: wq.filter_loss(few_states, 2),
+        "check_aggregation": lambda: wq.check_aggregation(model, lambda state: hash(state) % 10),
+        "plot_graph": lambda: wq.plot_graph(graph.policy),
+        "write_page": lambda: wq.write_page(graph, f"{folder}/graph.html"),
+    }
+
+
+def _history(log: str) -> tuple[list, list]:
+    columns = duckdb.read_csv(str(log)).fetchnumpy()
+    return columns["next_observation"].tolist(), columns["action"].tolist()
 
 
 def run() -> Iterator[Figure]:
@@ -90,6 +155,11 @@ def run() -> Iterator[Figure]:
             yield Figure(
                 f"{name}: ten times the size", large[0] / small[0], "× the time", detail=detail
             )
+        calls = [_functions(size, folder) for size in (1, 10)]
+        for name in calls[0]:
+            small, large = (best_seconds(each[name], 1) for each in calls)
+            detail = f"{small:.2g} s; {large:.2g} s"
+            yield Figure(f"`{name}`: ten times the size", large / small, "× the time", detail=detail)
 
 
 def _measure(folder: str, task: str, arguments: list[str], options: dict) -> tuple[float, ...]:

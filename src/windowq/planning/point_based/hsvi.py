@@ -143,8 +143,8 @@ class UpperBound:
 
         def trials(thread: int, trail: Trail, first: int, last: int) -> None:
             branches, counter = problem.spaces[thread].branches, problem.counters[thread]
-            tools = trail, branches, self.mixtures[thread], counter, scratch[thread]
-            run_trials(*shared, planned, first, last, candidates, negligible, *tools)
+            tools = branches, self.mixtures[thread], counter, scratch[thread]
+            run_trials(*shared, planned, first, last, candidates, negligible, trail, *tools)
 
         return self.walker.collect(trials, len(starts), self._backup_cost())
 
