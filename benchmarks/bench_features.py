@@ -159,7 +159,9 @@ def run() -> Iterator[Figure]:
         for name in calls[0]:
             small, large = (best_seconds(each[name], 1) for each in calls)
             detail = f"{small:.2g} s; {large:.2g} s"
-            yield Figure(f"`{name}`: ten times the size", large / small, "× the time", detail=detail)
+            yield Figure(
+                f"`{name}`: ten times the size", large / small, "× the time", detail=detail
+            )
 
 
 def _measure(folder: str, task: str, arguments: list[str], options: dict) -> tuple[float, ...]:

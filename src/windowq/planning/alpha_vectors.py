@@ -38,6 +38,16 @@ class AlphaVectors(NamedTuple):
         values, action = np.full(origin[-1], value), np.zeros(first[-1], np.int64)
         return cls(partition, first, origin, values, action)
 
+    @classmethod
+    def joined(cls, *pieces: tuple["AlphaVectors", Ints]) -> "AlphaVectors":
+        """Collect some vectors from each of some sets. Their numbers must be in order of part."""
+        first, parts = pieces[0][0], len(pieces[0][0].partition.sizes)
+        counts = np.array([np.bincount(each.part[ids], minlength=parts) for each, ids in pieces])
+        whole, shifts = cls.constant(first.partition, counts.sum(0), 0.0), counts.cumsum(0) - counts
+        for (source, taken), count, shift in zip(pieces, counts, shifts, strict=True):
+            copy_vectors(source, taken, np.append(0, np.cumsum(count)), whole, shift)
+        return whole
+
     @property
     def part(self) -> Ints:
         """The part of each vector."""

@@ -75,11 +75,7 @@ def back_up(
     first: int,
     last: int,
 ) -> None:
-    """Back up each belief. Write the vector to its slot if it gains, and else clear the slot.
-
-    Other threads may read a slot that is half written. Its other half still holds the least
-    possible value, so what they read can be earned too.
-    """
+    """Back up each belief. Write the vector to its slot if it gains, and else clear the slot."""
     out = space.branches
     for i in range(first, last):
         states, weights = belief_at(beliefs, i)

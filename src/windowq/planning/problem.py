@@ -6,12 +6,11 @@ from windowq.core.arrays import Csr, Floats, Ints, Sparse
 from windowq.core.budget import Budget
 from windowq.core.clock import clock
 from windowq.core.model import Model
-from windowq.kernels.draws import counter_from
 from windowq.planning.alpha_vectors import NONE, AlphaVectors, Scratch, score
 from windowq.planning.backups import Backups, Workspace, back_up
 from windowq.planning.beliefs import first_beliefs
 from windowq.planning.partition import partitioned
-from windowq.planning.workers import Workers
+from windowq.planning.workers import Job, Workers
 
 # An interpreted call cannot be cut short. It is brief only on a tiny model, early in its search.
 _TINY_ENTRIES, _EARLY_SECONDS = 1_000, 1.0
@@ -36,14 +35,16 @@ class Problem:
         tiny = len(transition.weight) + len(observation.weight) <= _TINY_ENTRIES
         self.interpreted_until = clock() + _EARLY_SECONDS if tiny else -np.inf
         self.fan = self._fan()
-        seeds = np.random.SeedSequence(seed)
-        self.rng = np.random.default_rng(seeds)
-        self.counters = [counter_from(each) for each in seeds.spawn(threads)]
+        self.rng = np.random.default_rng(seed)
         self.spaces = [Workspace.of(self.model) for _ in range(threads)]
 
     @property
     def budget(self) -> Budget:
         return self.workers.budget
+
+    def counter(self) -> Ints:
+        """Return a new random stream for a kernel."""
+        return self.rng.integers(2**64, size=1, dtype=np.uint64)
 
     def negligible(self, gap: float) -> float:
         """Return the share of a belief that a search may overlook. No bound relies on it."""
@@ -75,20 +76,49 @@ class Problem:
     def back_up(
         self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse, slot: Ints | None = None
     ) -> Backups:
-        """Back up the beliefs in order, unless the budget runs out. `upper_q` bounds Q[s, a]."""
-        rows, scratch, actions = beliefs.shape[0], self.scratch(vectors), len(self.model.actions)
+        """Back up the beliefs in order, unless the budget runs out. `upper_q` bounds Q[s, a].
+
+        A belief with a `slot` writes its vector there, so that later ones can build on it.
+        """
+        rows, cost = beliefs.shape[0], self._backup_cost(vectors, beliefs)
+        if slot is None:
+            backups, job = self._backups(vectors, upper_q, beliefs, np.full(rows, NONE))
+            self.workers.run("backups", job, rows, cost)
+        else:
+            backups, job = self._backups(vectors, upper_q, beliefs, slot)
+            self.workers.run_lanes("chain", [(job, range(rows))], cost + self.vector_cost(vectors))
+        return backups
+
+    def extended(self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse) -> AlphaVectors:
+        """Back up the beliefs in order, and add the vectors that gain."""
+        lanes, longer, cost = [], [], self._backup_cost(vectors, beliefs)
+        for lane in self.workers.lanes(beliefs.shape[0], cost, len(vectors.values)):
+            own = beliefs[lane.start : lane.stop]
+            room, slot = vectors.with_slots(self.partition.part_of(own), self.floor)
+            lanes.append((self._backups(room, upper_q, own, slot)[1], range(len(lane))))
+            longer.append((room, slot))
+        cost = self._backup_cost(room, beliefs) + self.vector_cost(room)
+        self.workers.run_lanes("chain", lanes, cost)
+        new = ((room, np.sort(slot[slot != NONE])) for room, slot in longer)
+        return AlphaVectors.joined((vectors, np.arange(len(vectors.action))), *new)
+
+    def _backups(
+        self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse, slot: Ints
+    ) -> tuple[Backups, Job]:
+        """Return room for the backups, and the job that fills it."""
         fans = np.add.reduceat(self.fan[beliefs.indices], beliefs.indptr[:-1])
         backups = Backups.of(np.minimum(fans, len(self.model.observations)).astype(np.int64))
-        slots = np.full(rows, NONE) if slot is None else slot
         shared = self.model.dynamics, self.discount, upper_q, vectors, Csr.of(beliefs), backups
+        scratch = self.scratch(vectors)
 
         def job(thread: int, first: int, last: int) -> None:
-            back_up(*shared, slots, self.spaces[thread], scratch[thread], first, last)
+            back_up(*shared, slot, self.spaces[thread], scratch[thread], first, last)
 
-        cost = actions * self.branch_cost(beliefs.nnz / max(rows, 1), vectors.width)
-        chained = slot is not None  # then each backup builds on those before it
-        self.workers.run("backups", job, rows, cost + chained * self.vector_cost(vectors), chained)
-        return backups
+        return backups, job
+
+    def _backup_cost(self, vectors: AlphaVectors, beliefs: Sparse) -> float:
+        support = beliefs.nnz / max(beliefs.shape[0], 1)
+        return len(self.model.actions) * self.branch_cost(support, vectors.width)
 
     def vector_cost(self, vectors: AlphaVectors) -> float:
         """Estimate the operations to compute one vector."""

@@ -1,7 +1,7 @@
 """Running the planner's kernels on threads, in slices, under a budget."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 
@@ -12,6 +12,8 @@ from windowq.kernels.threads import side_by_side
 SLICE_SECONDS = 0.01  # between looks at the clock
 WORTH_SHARING = 0.0005  # seconds of work below which waking a thread costs more than it saves
 MOST_RUNS = 16  # for each thread; items differ in cost, so with fewer a thread is left idle
+LANE_OPERATIONS = 100_000  # the least work that is worth a lane of its own
+COUNTED_LANES, MOST_LANES = 2, 4
 CALL_OPERATIONS = 100_000  # what the Python around a job costs
 
 Job = Callable[[int, int, int], object]  # (thread, first item, last item + 1)
@@ -22,39 +24,44 @@ class Workers:
 
     def __init__(self, budget: Budget, threads: int) -> None:
         self.budget, self.threads = budget, threads
+        # Under counted work the lanes do not depend on the threads, and so no result does.
+        self.most_lanes = min(threads, MOST_LANES) if budget.total_work is None else COUNTED_LANES
         self._pace: dict[str, float] = {}  # seconds for an item of each kind of job
 
     @contextmanager
-    def under(self, budget: Budget, threads: int | None = None) -> Iterator[None]:
+    def under(self, budget: Budget) -> Iterator[None]:
         """Run a block under another budget. If that is spent first, the block is abandoned."""
-        usual = self.budget, self.threads
-        self.budget, self.threads = budget, threads or self.threads
+        usual, self.budget = self.budget, budget
         try:
             with suppress(BudgetSpentError):
                 yield
         finally:
-            self.budget, self.threads = usual
+            self.budget = usual
 
-    def run(self, kind: str, job: Job, items: int, cost: float, unbroken: bool = False) -> bool:
-        """Do items of `cost` operations. Threads take runs of them in turn, or one `unbroken` each.
+    def run(self, kind: str, job: Job, items: int, cost: float) -> bool:
+        """Do independent items of `cost` operations. Return False if the budget ran out."""
+        worth = int(items * self._pace.get(kind, cost * 1e-9) / WORTH_SHARING)
+        runs = self.threads * min(worth, MOST_RUNS) if worth and self.threads > 1 else 1
+        return self.run_lanes(kind, [(job, run) for run in divided(items, runs)], cost)
 
-        Return False if the budget ran out, perhaps with items left undone.
-        """
-        budget, each = self.budget, math.ceil(cost) + 1
-        if budget.total_work is not None:
-            items = min(items, math.ceil(max(budget.total_work - budget.work, 0) / each))
-        worth = int(items * self._pace.get(kind, each * 1e-9) / WORTH_SHARING)
-        threads = self.threads if worth else 1
-        count = threads if threads == 1 or unbroken else threads * min(worth, MOST_RUNS)
-        runs = iter(list(pairwise(items * run // count for run in range(count + 1))))
+    def lanes(self, items: int, cost: float, setup: float) -> list[range]:
+        """Divide items that build on each other. Each lane costs `setup`, and works on a copy."""
+        return divided(items, min(self.most_lanes, int(items * cost / (LANE_OPERATIONS + setup))))
 
-        def work(thread: int) -> None:
-            for first, last in runs:
+    def run_lanes(self, kind: str, lanes: Sequence[tuple[Job, range]], cost: float) -> bool:
+        """Do each lane's items in order, on any one thread. Return False if the budget ran out."""
+        budget, work = self.budget, sum(len(items) for _, items in lanes) * (math.ceil(cost) + 1)
+        left = math.inf if budget.total_work is None else max(budget.total_work - budget.work, 0)
+        share, waiting = left / work if left < work else 1, iter(lanes)
+
+        def serve(thread: int) -> None:
+            for job, items in waiting:
+                first, last = items.start, items.start + math.ceil(share * len(items))
                 while first < last and not budget.over:
                     first = self._slice(kind, job, thread, first, last)
 
-        side_by_side(work, range(threads))
-        budget.add_work(CALL_OPERATIONS + items * each)
+        side_by_side(serve, range(min(self.threads, len(lanes))))
+        budget.add_work(CALL_OPERATIONS + min(work, left))
         return not budget.over
 
     def _slice(self, kind: str, job: Job, thread: int, first: int, last: int) -> int:
@@ -64,3 +71,9 @@ class Workers:
         # Items differ in cost, so a run of cheap ones lengthens the slices only gradually.
         self._pace[kind] = max((clock() - began) / size, pace / 4, 1e-9)
         return first + size
+
+
+def divided(items: int, parts: int) -> list[range]:
+    """Divide the items evenly, into at least one part."""
+    parts = max(min(parts, items), 1)
+    return [range(*ends) for ends in pairwise(items * part // parts for part in range(parts + 1))]

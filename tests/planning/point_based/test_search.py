@@ -108,9 +108,9 @@ def test_a_timed_search_ends_when_the_gap_closes():
     assert TIGER - 1e-5 <= found.high <= TIGER + 0.001
 
 
-def test_counted_work_is_reproducible():
-    model = random_model(3, 12, 3, 3, discount=0.95)
-    first, second = (searching(model, rounds=3, precision=0) for _ in range(2))
+def test_counted_work_is_reproducible_on_any_number_of_threads():
+    model = random_model(3, 40, 3, 3, discount=0.95)  # large enough to be shared out
+    first, second = (searching(model, rounds=30, precision=0, threads=each) for each in (1, 3))
     assert first.optimum.low < first.optimum.high
     assert first.optimum == second.optimum
     np.testing.assert_array_equal(first.lower.vectors.values, second.lower.vectors.values)

@@ -17,7 +17,7 @@ from windowq.core.model import Dynamics, Model
 from windowq.core.objective import Objective
 from windowq.core.periods import unrolled
 from windowq.kernels.jit import lean_kernel
-from windowq.planning.alpha_vectors import NONE, AlphaVectors, Scratch, best_vector, copy_vectors
+from windowq.planning.alpha_vectors import NONE, AlphaVectors, Scratch, best_vector
 from windowq.planning.beliefs import Branches, belief_at, branch, first_beliefs, largest
 from windowq.planning.partition import partitioned
 from windowq.planning.reductions import penalised
@@ -103,16 +103,14 @@ class Layers:
 
     def thinned(self, share: float) -> "Layers":
         """Keep each part's likeliest node, and this share of the others that count the most."""
-        vectors, partition, part = self.vectors, self.problem.partition, self.vectors.part
+        vectors, part = self.vectors, self.vectors.part
         weight = np.zeros(len(part))
         weight[self.used] = self.mass * self.problem.discount**self.period + np.finfo(float).tiny
         likeliest = np.lexsort((-weight, part))[vectors.first[:-1]]
         others = np.setdiff1d(self.used, likeliest)
         others = others[np.argsort(-weight[others], kind="stable")[: int(share * len(others))]]
         taken = np.union1d(likeliest, others)
-        fewer = AlphaVectors.constant(partition, np.bincount(part[taken]), 0.0)
-        copy_vectors(vectors, taken, fewer.first, fewer, np.zeros_like(fewer.first))
-        return Layers.of(self.problem, fewer)
+        return Layers.of(self.problem, AlphaVectors.joined((vectors, taken)))
 
 
 @lean_kernel

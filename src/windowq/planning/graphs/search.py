@@ -27,7 +27,7 @@ class GraphSearch:
     def __init__(self, problem: Problem, max_rows: int | None) -> None:
         self.problem, self.max_rows = problem, max_rows
         self._budget = problem.budget.share(1)  # `_offer` takes the time to finish out of it
-        self._seconds, self._counted = self._budget.seconds, self._budget.total_work is not None
+        self._seconds = self._budget.seconds
         with self._stage(0.5):
             self.bounds = BoundSearch(problem, for_policy=True)
         self.optimum, self.evaluator = self.bounds.optimum, Evaluator(problem)
@@ -126,9 +126,8 @@ class GraphSearch:
 
     def _search_bounds(self, turn: Budget) -> float:
         """Return what the lower bound may reach next time, to judge by this turn's second half."""
-        with self.problem.workers.under(self.problem.budget, 1 if self._counted else None):
-            halfway = self.bounds.run(turn.share(0.5), self._must_extract).low
-            self.optimum = self.bounds.run(turn, self._must_extract)
+        halfway = self.bounds.run(turn.share(0.5), self._must_extract).low
+        self.optimum = self.bounds.run(turn, self._must_extract)
         return -math.inf if self.bounds.closed else 2 * self.optimum.low - halfway
 
     def _climb(

@@ -16,6 +16,7 @@ points on which the bound rests most (`occupancy`), as in GapMin (Poupart et al.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -56,7 +57,8 @@ class UpperBound:
         self.corners = self.size = len(q)
         self.points = Points.of(q)
         self.interpolations = Interpolations.none(*q.shape)
-        self.rooms = np.zeros((threads, 2), np.int64)  # where each thread may write interpolations
+        # Where each lane may write interpolations.
+        self.rooms = np.zeros((problem.workers.most_lanes, 2), np.int64)
         self.mixtures = [Mixture.of(model, problem.support) for _ in range(threads)]
         self.sums = np.empty((threads, len(model.observations), len(model.actions)))
         self.best, self.later = q.max(axis=1), np.empty_like(q)
@@ -141,9 +143,8 @@ class UpperBound:
         shared = problem.model.dynamics, problem.discount, self.points, vectors
         candidates, negligible = self.candidates, problem.negligible(gap)
 
-        def trials(thread: int, trail: Trail, first: int, last: int) -> None:
-            branches, counter = problem.spaces[thread].branches, problem.counters[thread]
-            tools = branches, self.mixtures[thread], counter, scratch[thread]
+        def trials(trail: Trail, counter: Ints, thread: int, first: int, last: int) -> None:
+            tools = problem.spaces[thread].branches, self.mixtures[thread], counter, scratch[thread]
             run_trials(*shared, planned, first, last, candidates, negligible, trail, *tools)
 
         return self.walker.collect(trials, len(starts), self._backup_cost())
@@ -153,7 +154,7 @@ class UpperBound:
         problem, rng, visits = self.problem, self.problem.rng, np.zeros(self.size)
         roots = self.roots[self.walker.draw_starts(max(count, TUNING.fewest_beliefs))]
         graph = problem.model.dynamics, problem.discount, self.points, self.interpolations
-        add_visits(*graph, roots, self.walker.depth, problem.counters[0], visits)
+        add_visits(*graph, roots, self.walker.depth, problem.counter(), visits)
         problem.budget.add_work(100 * len(roots) * self.walker.depth)
         met = np.flatnonzero(visits)
         met = met[_weighted_order(visits[met], rng)[: TUNING.shortlisted * count]]
@@ -183,14 +184,21 @@ class UpperBound:
         taken = np.zeros((len(distinct), len(problem.model.actions)), np.int8)
         taken[which, actions] = 1
         order = np.argsort(-met)
-        shared = problem.model.dynamics, problem.discount, self.points, self.interpolations
-        work = distinct[order], taken[order], self.candidates
+        work, cost = (distinct[order], taken[order], self.candidates), 2 * self._backup_cost()
+        lanes = problem.workers.lanes(len(distinct), cost, setup=self.points.q[: self.size].size)
+        views = [self.points, *(self.points.with_own_bounds(self.size) for _ in lanes[1:])]
 
-        def job(thread: int, first: int, last: int) -> None:
-            tools = self.rooms[thread], problem.spaces[thread].branches, self.mixtures[thread]
+        def job(points: Points, room: Ints, thread: int, first: int, last: int) -> None:
+            shared = problem.model.dynamics, problem.discount, points, self.interpolations
+            tools = room, problem.spaces[thread].branches, self.mixtures[thread]
             refine(*shared, *work, *tools, first, last)
 
-        problem.workers.run("refinement", job, len(distinct), 2 * self._backup_cost())
+        self.rooms = self.rooms[np.argsort(self.rooms[:, 0] - self.rooms[:, 1])]  # largest first
+        jobs = (partial(job, *own) for own in zip(views, self.rooms, strict=False))
+        problem.workers.run_lanes("refinement", list(zip(jobs, lanes, strict=True)), cost)
+        for view, lane in zip(views[1:], lanes[1:], strict=True):
+            own = distinct[order[lane.start : lane.stop]]
+            self.points.q[own], self.points.top[own] = view.q[own], view.top[own]
 
     def _backup_cost(self) -> float:
         """Estimate the operations to back up one action at one point."""

@@ -144,7 +144,7 @@ def refine(
 ) -> None:
     """Back up the actions taken at each visited point, then others until the best is up to date.
 
-    New interpolations go between room[0] and room[1]. No two threads share a point or room.
+    New interpolations go between room[0] and room[1]. No two lanes share a point or room.
     """
     corners, actions = dynamics.reward.shape
     for turn in range(first, last):

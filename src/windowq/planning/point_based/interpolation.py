@@ -45,6 +45,10 @@ class Points(NamedTuple):
         q, flat, top = (grown(table, rows) for table in (self.q, self.flat, self.top))
         return Points(more, q, flat, top, self.newest, grown(self.older, rows))
 
+    def with_own_bounds(self, size: int) -> "Points":
+        """Return the first `size` points, with a copy of the bounds that a backup lowers."""
+        return self._replace(q=self.q[:size].copy(), top=self.top[:size].copy())
+
 
 class Mixture(NamedTuple):
     """One thread's working space. The result is in `point`, `share` and `q`."""

@@ -25,7 +25,6 @@ from windowq.planning.alpha_vectors import (
     AlphaVectors,
     Scratch,
     best_vector,
-    copy_vectors,
     score,
 )
 from windowq.planning.backups import Backups, Workspace, write_vector
@@ -91,8 +90,7 @@ class LowerBound:
         beliefs = sparse.vstack([explored, offered[: wanted // 2]], "csr")
         room = np.cumsum(self.footprint[self.partition.part_of(beliefs)])
         beliefs = beliefs[: np.count_nonzero(room <= TUNING.most_entries // 2)][::-1]
-        vectors, slot = old.with_slots(self.partition.part_of(beliefs), self.problem.floor)
-        self.problem.back_up(vectors, upper_q, beliefs, slot)
+        vectors = self.problem.extended(old, upper_q, beliefs)._replace(negligible=old.negligible)
         recent = sparse.vstack([beliefs, self.recent], "csr")[: 1000 + 2 * len(old.action)]
         self.recent = recent[: np.count_nonzero(recent.indptr[1:] <= TUNING.most_entries // 10)]
         witnesses = [self.witnesses, beliefs]
@@ -102,14 +100,11 @@ class LowerBound:
 
     def iterate(self, upper_q: Floats, gap: float) -> None:
         """Improve every vector at its witness, evaluate the controller, and keep what gains."""
-        old, counts = self.vectors, np.diff(self.vectors.first)
+        old, every = self.vectors, np.arange(len(self.vectors.action))
         rough = old._replace(negligible=self._negligible(gap))
         new = self._evaluate(self.problem.back_up(rough, upper_q, self.witnesses), gap)
         if new is not None:
-            both = AlphaVectors.constant(self.partition, 2 * counts, self.problem.floor)
-            for half, shift in (new, 0 * counts), (old, counts):
-                copy_vectors(half, np.arange(len(old.action)), old.first, both, shift)
-            self._prune(both, self.witnesses)
+            self._prune(AlphaVectors.joined((new, every), (old, every)), self.witnesses)
 
     def _negligible(self, gap: float) -> float:
         """Return a share of a belief to ignore. It is random, so slow drifts are seen at times."""
@@ -133,9 +128,9 @@ class LowerBound:
         shared = problem.model.dynamics, problem.discount, upper_q, vectors
         limits = self.walker.depth, gap / 100, self._negligible(gap)
 
-        def sampling(thread: int, trail: Trail, first: int, last: int) -> None:
+        def sampling(trail: Trail, counter: Ints, thread: int, first: int, last: int) -> None:
             episodes = Csr.of(problem.starts), starts[first:last], epsilon[first:last]
-            tools = problem.spaces[thread], problem.counters[thread], scratch[thread]
+            tools = problem.spaces[thread], counter, scratch[thread]
             _sample_beliefs(*shared, *episodes, *limits, trail, *tools)
 
         actions = len(problem.model.actions)
@@ -183,10 +178,8 @@ class LowerBound:
         spare = np.where(rows < self.essential.shape[0], 0, self.footprint[part])
         kept = np.cumsum(spare) <= TUNING.most_entries
         # A stable order leaves the vector for each part's uniform belief in column 0.
-        rows, counts = rows[kept][np.argsort(part[kept], kind="stable")], np.bincount(part[kept])
-        self.vectors = AlphaVectors.constant(self.partition, counts, self.problem.floor)
-        copy_vectors(vectors, best[rows], self.vectors.first, self.vectors, 0 * counts)
-        self.witnesses = beliefs[rows]
+        rows = rows[kept][np.argsort(part[kept], kind="stable")]
+        self.vectors, self.witnesses = AlphaVectors.joined((vectors, best[rows])), beliefs[rows]
 
 
 @lean_kernel

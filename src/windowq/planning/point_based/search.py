@@ -50,7 +50,7 @@ class BoundSearch:
 
     They are close enough within `precision`, which is relative where values are smaller than 1.
     A search `for_policy` gives the upper bound less time, and keeps the vectors that the lower
-    one's policy uses. With counted work and one thread, the search is reproducible.
+    one's policy uses. With counted work, the search is reproducible.
     """
 
     def __init__(

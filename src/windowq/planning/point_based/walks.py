@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +10,10 @@ from scipy import sparse
 from windowq.core.arrays import Ints, Sparse
 from windowq.planning.beliefs import Trail
 from windowq.planning.problem import Problem
+from windowq.planning.workers import LANE_OPERATIONS, divided
 
 TRAIL_ENTRIES = 2_000_000
+LANES = 8  # walks differ in length, so with fewer a thread is left idle
 WALK_OPERATIONS = 300_000_000  # a walk cannot be cut short, so this keeps it near the deadline
 
 
@@ -29,26 +32,28 @@ class Walker:
 
     def walks_for(self, beliefs: float) -> int:
         """Return about how many walks meet so many beliefs."""
-        return max(math.ceil(beliefs / self._length), self.problem.workers.threads)
+        return math.ceil(beliefs / self._length)
 
     def draw_starts(self, walks: int) -> Ints:
         """Return which of the first beliefs each walk starts from."""
         return self.problem.rng.choice(len(self.problem.chance), walks, p=self.problem.chance)
 
     def collect(
-        self, walk: Callable[[int, Trail, int, int], None], walks: int, step_cost: float
+        self, walk: Callable[[Trail, Ints, int, int, int], None], walks: int, step_cost: float
     ) -> tuple[Sparse, Ints]:
-        """Run `walk(thread, trail, first, last)`, and return the beliefs and actions it records."""
-        workers, states = self.problem.workers, len(self.problem.model.states)
-        room = self.depth + math.ceil(3 * walks * self._length)
-        entries = max(min(room * self.problem.support, TRAIL_ENTRIES), self.problem.support)
-        trails = [Trail.of(room, entries) for _ in range(workers.threads)]
+        """Run `walk(trail, counter, thread, first, last)`, and return the beliefs and actions.
 
-        def job(thread: int, first: int, last: int) -> None:
-            walk(thread, trails[thread], first, last)
-
-        workers.run(walk.__name__, job, walks, self._length * step_cost)
-        beliefs = sparse.vstack([trail.matrix(states) for trail in trails], "csr")
+        Each lane has its own trail and random stream, so the threads do not affect the result.
+        """
+        problem, cost = self.problem, self._length * step_cost
+        fitting = TRAIL_ENTRIES // (self.depth * problem.support)
+        lanes = divided(walks, min(LANES, fitting, int(walks * cost / LANE_OPERATIONS)))
+        room = self.depth + math.ceil(3 * len(lanes[-1]) * self._length)
+        entries = max(min(room * problem.support, TRAIL_ENTRIES // len(lanes)), problem.support)
+        trails = [Trail.of(room, entries) for _ in lanes]
+        jobs = (partial(walk, trail, problem.counter()) for trail in trails)
+        problem.workers.run_lanes(walk.__name__, list(zip(jobs, lanes, strict=True)), cost)
+        beliefs = sparse.vstack([each.matrix(len(problem.model.states)) for each in trails], "csr")
         actions = np.concatenate([trail.action[: trail.length[0]] for trail in trails])
         self._length = max((self._length + len(actions) / walks) / 2, 1.0)
         self.support = beliefs.nnz / max(len(actions), 1)
