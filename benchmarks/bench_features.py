@@ -96,7 +96,7 @@ def _functions(size: int, folder: str) -> dict[str, Callable[[], object]]:
     graph = wq.solve(model, max_rows=4 * size, rounds=5, bound_seconds=0)
     symbols = rng.choice(list(model.observations), steps).tolist()
     history = wq.simulate(model, steps=steps // 100, restart=0, out=f"{folder}/one.csv")
-    seen, done = _history(history.path)
+    seen, done = _history(history.out)
 
     def controlled() -> None:
         controller = run.policy.controller()

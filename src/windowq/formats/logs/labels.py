@@ -89,7 +89,7 @@ class Vocabulary:
         bits = min(len(pairs).bit_length() + 8, 24)
         self._shift = np.uint64(64 - bits)
         buckets = np.arange(1 << bits, dtype=np.uint64)
-        self._first = np.searchsorted(self._hashes >> self._shift, buckets)
+        self._first = np.searchsorted(self._hashes[:-1] >> self._shift, buckets)
 
     def expressions(self, columns: Sequence[Column]) -> list[str]:
         return [f"hash({', '.join(column.sql for column in columns)})"]
@@ -129,9 +129,10 @@ def _look_up(wanted: Any, shift: Any, first: Any, hashes: Any, indices: Any, fou
     """Every wanted hash is among the sorted ones, at or after the first of its bucket."""
     for row in range(len(wanted)):
         place = np.uint64(first[wanted[row] >> shift])
-        while place + np.uint64(1) < len(hashes) and hashes[place] != wanted[row]:
+        # The other order of these tests would branch on the label, and be mispredicted.
+        while hashes[place] != wanted[row] and place + np.uint64(1) < len(hashes):
             place += np.uint64(1)
-        found[row] = indices[min(place, np.uint64(len(indices) - 1))]
+        found[row] = indices[place]
 
 
 def _unified(
