@@ -67,8 +67,9 @@ def sized_up(fit: Fit, passes: BaumWelch, rng: np.random.Generator) -> Fit:
     explained, passes.pieces = likelihood(larger) - likelihood(before), whole
     if explained < SETTINGS.telling:
         return fit
-    larger = passes.improve(larger.parameters, larger.counts, SETTINGS.settle_iterations)
-    if larger.score < best.score - SETTINGS.telling:
+    # The best model's score has converged, so this one's must too.
+    larger = passes.improve(larger.parameters, larger.counts, 0, SETTINGS.last_iterations)
+    if larger.score < best.score - explained:
         return fit
     return _refitted(fit, larger, passes)
 
