@@ -95,7 +95,7 @@ def _functions(size: int, folder: str) -> dict[str, Callable[[], object]]:
     run = wq.solve(model, window=1, **_FIXED)
     graph = wq.solve(model, max_rows=4 * size, rounds=5, bound_seconds=0)
     symbols = rng.choice(list(model.observations), steps).tolist()
-    history = wq.simulate(model, steps=steps // 100, restart=0, out=f"{folder}/one.csv")
+    history = wq.simulate(model, steps=steps // 10, restart=0, out=f"{folder}/one.csv")
     seen, done = _history(history.out)
 
     def controlled() -> None:
@@ -137,7 +137,7 @@ def _functions(size: int, folder: str) -> dict[str, Callable[[], object]]:
 
 
 def _history(log: str) -> tuple[list, list]:
-    columns = duckdb.read_csv(str(log)).fetchnumpy()
+    columns = duckdb.read_csv(log).filter("episode = 0").fetchnumpy()
     return columns["next_observation"].tolist(), columns["action"].tolist()
 
 

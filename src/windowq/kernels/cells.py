@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from windowq.core.arrays import Floats
+from windowq.core.arrays import Floats, Ints
 from windowq.core.steps import END
 from windowq.encoding.quantisers import Grid, Quantiser
 from windowq.kernels.jit import inline, kernel, lean_kernel
@@ -16,7 +16,8 @@ _BINS, _ORIGIN, _SLOPE, _BELOW, _ABOVE = map(np.uint64, range(5))
 
 
 class _Points(NamedTuple):
-    scaled: Floats
+    scaled: Floats  # in order of the first coordinate
+    cell: Ints
     scale: Floats
     least: Floats
     most: Floats
@@ -26,7 +27,8 @@ def compiled_form(quantiser: Quantiser) -> Any:
     """Return a quantiser as `cell_of` takes it."""
     if isinstance(quantiser, Grid):
         return np.concatenate([_packed(cuts) for cuts in quantiser.cuts])
-    return _Points(quantiser.scaled, quantiser.scale, *quantiser.reach)
+    order = np.argsort(quantiser.scaled[:, 0])
+    return _Points(quantiser.scaled[order], order, quantiser.scale, *quantiser.reach)
 
 
 def _packed(cuts: Floats) -> Floats:
@@ -120,17 +122,29 @@ def _grid_cell(packed: Floats, reading: Floats) -> int:
 
 @inline
 def _nearest(points: _Points, reading: Floats) -> int:
+    """Search both ways along the first axis, until that alone is too far. Ties go to the first."""
+    for axis in range(len(reading)):
+        if np.isnan(reading[axis]):
+            return UNUSABLE
+    x, middle, size = _scaled(points, reading, 0), 0, len(points.cell)
+    while size > 1:
+        middle += size // 2 * (points.scaled[middle + size // 2, 0] <= x)
+        size -= size // 2
     best, least = 0, np.inf
-    for cell in range(len(points.scaled)):
-        distance = 0.0
-        for axis in range(len(reading)):
-            if np.isnan(reading[axis]):
-                return UNUSABLE
-            x = min(max(reading[axis], points.least[axis]), points.most[axis])
-            distance += (points.scaled[cell, axis] - x * points.scale[axis]) ** 2
-        if distance < least:
-            best, least = cell, distance
+    for place, step in (middle, -1), (middle + 1, 1):
+        while 0 <= place < len(points.cell) and (points.scaled[place, 0] - x) ** 2 <= least:
+            distance = 0.0
+            for axis in range(len(reading)):
+                distance += (points.scaled[place, axis] - _scaled(points, reading, axis)) ** 2
+            if distance < least or (distance == least and points.cell[place] < best):
+                best, least = points.cell[place], distance
+            place += step
     return best
+
+
+@inline
+def _scaled(points: _Points, reading: Floats, axis: int) -> float:
+    return min(max(reading[axis], points.least[axis]), points.most[axis]) * points.scale[axis]
 
 
 @inline

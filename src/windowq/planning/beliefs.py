@@ -31,9 +31,8 @@ class Branches(NamedTuple):
         states, symbols = len(model.states), len(model.observations)
         rows = no_beliefs(symbols, max(channel.nnz for channel in model.observation))
         symbol, cursor = np.zeros((2, symbols), np.uint32)
-        return cls(
-            rows, symbol, np.zeros(symbols), np.zeros(states), np.zeros(states, np.uint32), cursor
-        )
+        reached = np.zeros(states + 1, np.uint32)
+        return cls(rows, symbol, np.zeros(symbols), np.zeros(states), reached, cursor)
 
 
 class Trail(NamedTuple):
@@ -127,21 +126,24 @@ def pick(weights: Floats, counter: Ints) -> int:
 
 
 @inline
-def branch(dynamics: Dynamics, states: Ints, weights: Floats, action: int, out: Branches) -> int:
-    """Fill `out` with the belief's successors under the action, and return their number."""
-    transition, observation = dynamics.transition, dynamics.observation
-    offset = action * len(out.predicted)
+def predict(transition: Csr, states: Ints, weights: Floats, offset: int, out: Branches) -> int:
+    """Move a belief into `out.predicted`, by the rows from `offset`. Return how many it reached."""
     reached = 0
     for i in range(len(states)):
         targets, chances = belief_at(transition, offset + states[i])
         for j in range(len(targets)):
-            flow = weights[i] * chances[j]
-            if out.predicted[targets[j]] == 0 and flow > 0:
-                out.reached[reached] = targets[j]
-                reached += 1
-            out.predicted[targets[j]] += flow
+            flow, before = weights[i] * chances[j], out.predicted[targets[j]]
+            out.reached[reached] = targets[j]  # kept only if it is new, which spares a branch
+            reached += (before == 0) & (flow > 0)
+            out.predicted[targets[j]] = before + flow
+    return reached
 
-    count = 0
+
+@inline
+def branch(dynamics: Dynamics, states: Ints, weights: Floats, action: int, out: Branches) -> int:
+    """Fill `out` with the belief's successors under the action, and return their number."""
+    observation, offset, count = dynamics.observation, action * len(out.predicted), 0
+    reached = predict(dynamics.transition, states, weights, offset, out)
     for state in out.reached[:reached]:
         for symbol in belief_at(observation, offset + state)[0]:
             if out.cursor[symbol] == 0:

@@ -6,6 +6,7 @@ bounds of the point-based search hold at every start, so each unit gets its own.
 
 from dataclasses import dataclass
 from functools import reduce
+from hashlib import sha256
 from operator import add
 
 import numpy as np
@@ -16,7 +17,7 @@ from windowq.core.budget import Budget
 from windowq.core.model import Dynamics, Model
 from windowq.core.steps import BEGIN, START
 from windowq.kernels.jit import lean_kernel
-from windowq.planning.beliefs import Branches, belief_at, branch
+from windowq.planning.beliefs import Branches, belief_at, predict
 from windowq.planning.point_based.search import BoundSearch
 from windowq.planning.problem import Problem
 
@@ -73,7 +74,7 @@ def filtered(
             support = support[:0]
         order = np.argsort(states[:count])
         support, law = states[order], weights[order]
-        key = support.tobytes() + law.round(_DIGITS).tobytes()
+        key = sha256(support.tobytes() + law.round(_DIGITS).tobytes()).digest()
         which[unit] = distinct.setdefault(key, len(rows))
         if which[unit] == len(rows):
             rows.append((support, law))
@@ -133,16 +134,19 @@ def _filter(
 ) -> tuple[int, int]:
     """Update a belief of `count` states in place. Stop at an entry that cannot occur."""
     for step in range(entry, end):
-        found = -1
-        for k in range(branch(dynamics, states[:count], weights[:count], action[step], space)):
-            if space.symbol[k] == symbol[step] and space.mass[k] > 0:
-                found = k
-        if found < 0:
+        offset = action[step] * len(space.predicted)
+        reached = predict(dynamics.transition, states[:count], weights[:count], offset, space)
+        count, mass = 0, 0.0
+        for state in space.reached[:reached]:
+            symbols, odds = belief_at(dynamics.observation, offset + state)
+            weight = 0.0
+            for k in range(len(symbols)):
+                weight += odds[k] * (symbols[k] == symbol[step])
+            weight *= space.predicted[state]
+            states[count], weights[count], space.predicted[state] = state, weight, 0.0
+            count, mass = count + (weight > 0), mass + weight
+        if count == 0:
             return step, 0
-        after, odds = belief_at(space.beliefs, found)
-        count = 0
-        for i in range(len(after)):
-            if odds[i] > 0:
-                states[count], weights[count] = after[i], odds[i] / space.mass[found]
-                count += 1
+        for i in range(count):
+            weights[i] /= mass
     return end, count
