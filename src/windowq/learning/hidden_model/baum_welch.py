@@ -29,7 +29,11 @@ from windowq.learning.hidden_model.layout import Layout
 from windowq.learning.hidden_model.settings import SETTINGS
 
 _NO_SHEETS, _NOT_WANTED = np.zeros(0, np.int64), np.zeros(0)
-_WORK_PER_PASS, _WORK_PER_CELL = 2e5, 100  # about nanoseconds, outside the kernel
+_WORK_PER_PASS, _WORK_PER_CELL, _WORK_PER_COUNT = (
+    2e5,
+    100,
+    10,
+)  # about nanoseconds, outside the kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +164,8 @@ class BaumWelch:
         entries = int(bounds[-1] - bounds[0])
         overhead = _WORK_PER_PASS + _WORK_PER_CELL * len(layout.place)
         self.budget.add_work(passes * entries * layout.work_per_step + overhead)
-        most = entries // max(SETTINGS.chunk_steps, layout.size)  # each has counts of its own
+        each = SETTINGS.chunk_work + _WORK_PER_COUNT * layout.size  # it has counts of its own
+        most = min(int(passes * entries * layout.work_per_step / each), len(bounds) - 1)
         chunks = min(1 << max(most.bit_length() - 1, 0), SETTINGS.most_chunks)
         cuts = np.searchsorted(bounds, bounds[0] + entries * np.arange(chunks + 1) // chunks)
         return [bounds[first : last + 1] for first, last in pairwise(cuts)]

@@ -21,7 +21,7 @@ class Settings:
     state_price: float = 1.0  # in nats; or states that are each seen once would cost nothing
     tolerance: float = 0.02  # in nats; gains below this cannot change a choice between models
     sharpening: int = 2  # variational iterations, enough to empty the cells that hold only noise
-    chunk_steps: int = 10_000  # a thread's work must outweigh waking it
+    chunk_work: float = 2e5  # about nanoseconds; a thread's work must outweigh waking it
     most_chunks: int = 32
 
     # The search
