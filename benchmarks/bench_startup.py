@@ -43,10 +43,12 @@ def run() -> Iterator[Figure]:
         )
         detail = f"{warm:.2f} s; SciPy and one cached kernel {floor:.2f} s"
         yield Figure("a warm learn", warm / floor, "×", at_most=1.5, detail=detail)
+        wq.simulate("example:tiger", steps=1e5, out=f"{folder}/log.csv")
         for name, words in (
             ("that", _LEARN),
             ("default learn", "learn example:tiger"),
             ("default solve", "solve example:tiger"),
+            ("default learn from a log", f"learn {folder}/log.csv --discount 0.95"),
         ):
             with tempfile.TemporaryDirectory() as cache:
                 began = time.perf_counter()

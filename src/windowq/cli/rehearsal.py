@@ -54,6 +54,11 @@ def _upper_bound() -> None:
     search.upper.extend(search.lower.vectors, 1.0)
 
 
+def _sampling() -> None:
+    search = _search()
+    search.lower.explore(search.lower.vectors, search.upper.upper_q, 1.0, 1)
+
+
 def _lower_bound() -> None:
     search = _search()
     search.lower.extend(search.upper.upper_q, search.upper.recent, 1.0)
@@ -73,7 +78,7 @@ def _everything_else() -> None:
 
 
 STAGES: dict[str, tuple[Callable[[], None], ...]] = {
-    "solve": (_evaluation, _upper_bound),
+    "solve": (_sampling, _evaluation, _lower_bound, _upper_bound),
     "bounds": (_lower_bound,),
     "learn": (_finite_mdp, _lower_bound, _upper_bound, _everything_else),
 }
