@@ -107,3 +107,10 @@ def test_sixty_nodes_are_drawn_and_no_text_covers_another(observations):
     boxes = [text.get_window_extent() for text in ax.texts]
     assert max(box.count_overlaps(boxes) for box in boxes) == 1
     assert min(text.get_fontsize() for text in ax.texts) > 7.9
+
+
+def test_short_labels_draw_without_warnings_from_graphviz(capfd):
+    model = wq.Model([[[1]]] * 2, [[0.5, 0.5]], [[0, 1]], 0.9)
+    counter = wq.Memory(lambda _: 0, lambda count, action, seen: (count + seen) % 3)
+    plot_graph(wq.rule(model, lambda count: int(count == 2), counter))
+    assert capfd.readouterr().err == ""

@@ -40,3 +40,17 @@ def test_restarts_give_the_discounted_occupancy(states):
     np.testing.assert_allclose(
         wq.invariant_law(model, restart=0.5), expected / expected.sum(), atol=1e-12
     )
+
+
+def test_a_long_ring_is_occupied_in_proportion_to_its_holding_times():
+    leaving = np.linspace(0.5, 1, 600)
+    moves = np.diag(1 - leaving) + np.roll(np.diag(leaving), 1, axis=1)
+    model = wq.Model([moves], np.ones((600, 1)), np.zeros((600, 1)))
+    np.testing.assert_allclose(wq.invariant_law(model), 1 / leaving / np.sum(1 / leaving), 1e-8)
+
+
+def test_a_large_chain_that_mixes_quickly_has_a_law_that_it_keeps():
+    moves = np.random.default_rng(0).dirichlet(np.full(600, 0.01), 600)
+    law = wq.invariant_law(wq.Model([moves], np.ones((600, 1)), np.zeros((600, 1))))
+    np.testing.assert_allclose(law @ moves, law, atol=1e-13)
+    assert law.sum() == pytest.approx(1)

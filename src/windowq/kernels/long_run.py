@@ -10,10 +10,12 @@ from windowq.core.errors import ConvergenceError
 _MOST_SWEEPS = 1_000_000
 
 
-def long_run(step: Callable[[Floats], Floats], start: Floats, restart: float) -> Floats:
+def long_run(
+    step: Callable[[Floats], Floats], start: Floats, restart: float, sweeps: int = _MOST_SWEEPS
+) -> Floats:
     """Iterate a chain's `step` to its long-run law. Every reachable state keeps some mass."""
     law = start
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(sweeps):
         # Without restarts, standing still half the time removes any period.
         after = restart * start + (1 - restart) * step(law) if restart else (law + step(law)) / 2
         if np.abs(after - law).sum() < 1e-14 and not np.any(after[law == 0]):

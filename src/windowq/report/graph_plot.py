@@ -24,7 +24,10 @@ _EFFORT = Limits(entries=5_000_000)  # a policy that reaches more will not shrin
 _FEW_ARROWS, _ARROWS_PER_NODE = 30, 2.5  # past both, arrows cross more than they show
 _PAGE_WIDTH, _MARGIN, _CELL, _FONT = 720.0, 6.0, 17.0, 9.0  # in points
 _LINE = 12.0
-_EMPTY_LABEL = '<<TABLE FIXEDSIZE="TRUE" WIDTH="{}" HEIGHT="{}"><TR><TD></TD></TR></TABLE>>'
+_EMPTY_LABEL = (  # with the default padding, Graphviz warns that a short label's box is too small
+    '<<TABLE FIXEDSIZE="TRUE" WIDTH="{}" HEIGHT="{}" BORDER="0" CELLPADDING="0" CELLSPACING="0">'
+    "<TR><TD></TD></TR></TABLE>>"
+)
 _GRID_TEXT = 250.0  # points, for what each line of a grid stands for
 
 

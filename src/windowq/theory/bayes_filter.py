@@ -1,13 +1,14 @@
 """The Bayes filter, and the long-run law of the hidden state under fixed exploration."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from windowq.core.arrays import Floats, Ints, Sparse
-from windowq.core.errors import WindowqError
+from windowq.core.errors import ConvergenceError, WindowqError
 from windowq.core.labels import Label
 from windowq.core.model import Model, distribution
 from windowq.evaluation.baselines import action_law, explored_chain
@@ -15,6 +16,7 @@ from windowq.kernels.long_run import long_run, reachable
 
 _LARGEST_DIRECT = 3_000  # states; beyond it a sparse factorisation can fill in
 _SMALL, _QUICK_RESTART = 500, 0.005  # with restarts this frequent, iterating soon wins
+_QUICK_SWEEPS = 500
 
 
 def bayes_filter(
@@ -66,6 +68,10 @@ def invariant_law(model: Model, explore: ArrayLike | None = None, restart: float
     if len(states) > (_LARGEST_DIRECT if restart < _QUICK_RESTART else _SMALL):
         law[states] = long_run(lambda now: now @ inner, start, restart)
         return law
+    if len(states) > _SMALL:
+        with suppress(ConvergenceError):  # a chain that mixes quickly has dense factors
+            law[states] = long_run(lambda now: now @ inner, start, restart, _QUICK_SWEEPS)
+            return law
     from scipy.sparse.linalg import spsolve  # slow to import
 
     balance = sparse.eye_array(len(states)) - (1 - restart) * inner.T

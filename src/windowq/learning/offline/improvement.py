@@ -54,8 +54,8 @@ def _best(study: Study) -> Improved:
     margin = judge.negligible  # in favour of the simpler candidates, which come first
     for rival, its_course in candidates(study):
         with suppress(LimitError):
-            if rival.rows <= job.max_rows and judge.merit(its_course) > merit + margin:
-                policy, course, merit = rival, its_course, judge.merit(its_course)
+            if rival.rows <= job.max_rows and (its := judge.merit(its_course)) > merit + margin:
+                policy, course, merit = rival, its_course, its
             hopeful = max(hopeful, its_course, key=lambda each: each.value)
 
     judged, kind = study.described(course), RULE if judge.has_rule else TREE
