@@ -54,3 +54,10 @@ def test_a_large_chain_that_mixes_quickly_has_a_law_that_it_keeps():
     law = wq.invariant_law(wq.Model([moves], np.ones((600, 1)), np.zeros((600, 1))))
     np.testing.assert_allclose(law @ moves, law, atol=1e-13)
     assert law.sum() == pytest.approx(1)
+
+
+def test_a_tiny_flow_between_two_blocks_decides_their_shares():
+    moves = np.kron(np.eye(2), np.full((300, 300), 1 / 300))
+    moves[0, 300], moves[300, 0] = 1e-12, 9e-12
+    model = wq.Model([moves / moves.sum(axis=1, keepdims=True)], np.ones((600, 1)), [[0]] * 600)
+    assert wq.invariant_law(model)[:300].sum() == pytest.approx(0.9, abs=0.01)

@@ -1,6 +1,6 @@
 """Running lean kernels as plain Python, where a tiny problem would not repay their compilation.
 
-The planner has thirty kernels, and on a model such as Tiger all but three finish sooner in Python
+The planner has thirty kernels, and on a model such as Tiger most of them finish sooner in Python
 than they would compile. So a kernel that is not in the cache is compiled only once it has proved
 hot. Both ways give the same bits, since a lean kernel may not reorder its arithmetic.
 """

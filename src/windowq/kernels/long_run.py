@@ -7,11 +7,12 @@ import numpy as np
 from windowq.core.arrays import Floats, Ints, Sparse
 from windowq.core.errors import ConvergenceError
 
-_MOST_SWEEPS = 1_000_000
+MOST_SWEEPS = 1_000_000
+TOO_SLOW = "exploration mixes too slowly for its long-run law; use a larger --restart"
 
 
 def long_run(
-    step: Callable[[Floats], Floats], start: Floats, restart: float, sweeps: int = _MOST_SWEEPS
+    step: Callable[[Floats], Floats], start: Floats, restart: float, sweeps: int = MOST_SWEEPS
 ) -> Floats:
     """Iterate a chain's `step` to its long-run law. Every reachable state keeps some mass."""
     law = start
@@ -21,9 +22,7 @@ def long_run(
         if np.abs(after - law).sum() < 1e-14 and not np.any(after[law == 0]):
             return after / after.sum()
         law = after
-    raise ConvergenceError(
-        "exploration mixes too slowly for its long-run law; use a larger --restart"
-    )
+    raise ConvergenceError(TOO_SLOW)
 
 
 def reachable(chain: Sparse, start: Floats) -> Ints:

@@ -41,11 +41,13 @@ class Trail(NamedTuple):
     beliefs: Csr
     action: Ints
     length: Ints  # one number
+    full: Ints  # one flag; a narrower belief might still fit, but the clock would choose which
 
     @classmethod
     def of(cls, beliefs: int, entries: int) -> "Trail":
         """Make an empty trail with this much room."""
-        return cls(no_beliefs(beliefs, entries), np.zeros(beliefs, np.int64), np.zeros(1, np.int64))
+        length, full = np.zeros((2, 1), np.int64)
+        return cls(no_beliefs(beliefs, entries), np.zeros(beliefs, np.int64), length, full)
 
     def matrix(self, states: int) -> Sparse:
         """Return the beliefs as rows."""
@@ -113,6 +115,18 @@ def uniform(counter: Ints) -> float:
 
 
 @inline
+def any_largest(q: Floats, counter: Ints) -> int:
+    """Draw one of the best actions. Ties are common, since interpolation minimises max Q."""
+    best, ties = largest(q), 0
+    least = q[best] - 1e-9 * abs(q[best])
+    for action in range(len(q)):
+        if q[action] >= least:
+            ties += 1
+            best = action if ties == 1 or ties * uniform(counter) < 1 else best
+    return best
+
+
+@inline
 def pick(weights: Floats, counter: Ints) -> int:
     """Draw a position in proportion to its weight. -1 if no weight is positive."""
     total = 0.0
@@ -177,7 +191,8 @@ def record(trail: Trail, states: Ints, weights: Floats, negligible: float) -> bo
     """Append a belief without states that together hold a negligible share. False if full."""
     beliefs, row = trail.beliefs, trail.length[0]
     first = last = np.int64(beliefs.first[row])
-    if row == len(trail.action) or first + len(states) > len(beliefs.weight):
+    if trail.full[0] or row == len(trail.action) or first + len(states) > len(beliefs.weight):
+        trail.full[0] = 1
         return False
     cut = negligible * weights[largest(weights)] / len(states)
     kept = 0.0

@@ -1,5 +1,7 @@
 """What the planner's methods share: the model, where it starts, and the means to work on it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from windowq.core.arrays import Csr, Floats, Ints, Sparse
@@ -14,6 +16,14 @@ from windowq.planning.workers import Job, Workers
 
 # An interpreted call cannot be cut short. It is brief only on a tiny model, early in its search.
 _TINY_ENTRIES, _EARLY_SECONDS = 1_000, 1.0
+
+
+class Chain(NamedTuple):
+    """Beliefs to back up in order. A backup fills its slot in the vectors, or sets it to NONE."""
+
+    vectors: AlphaVectors
+    beliefs: Sparse
+    slot: Ints
 
 
 class Problem:
@@ -73,33 +83,38 @@ class Problem:
         self.workers.run("scoring", job, rows, vectors.width * (1 + support / 3) + 4 * support)
         return best, shared[-1]
 
-    def back_up(
-        self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse, slot: Ints | None = None
-    ) -> Backups:
-        """Back up the beliefs in order, unless the budget runs out. `upper_q` bounds Q[s, a].
-
-        A belief with a `slot` writes its vector there, so that later ones can build on it.
-        """
-        rows, cost = beliefs.shape[0], self._backup_cost(vectors, beliefs)
-        if slot is None:
-            backups, job = self._backups(vectors, upper_q, beliefs, np.full(rows, NONE))
-            self.workers.run("backups", job, rows, cost)
-        else:
-            backups, job = self._backups(vectors, upper_q, beliefs, slot)
-            self.workers.run_lanes("chain", [(job, range(rows))], cost + self.vector_cost(vectors))
+    def back_up(self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse) -> Backups:
+        """Back up each belief, unless the budget runs out. `upper_q` bounds Q[s, a]."""
+        rows = beliefs.shape[0]
+        backups, job = self._backups(vectors, upper_q, beliefs, np.full(rows, NONE))
+        self.workers.run("backups", job, rows, self._backup_cost(vectors, beliefs))
         return backups
 
+    def back_up_in_turn(self, upper_q: Floats, *chains: Chain) -> list[Backups]:
+        """Back up each chain's beliefs in order. A vector that gains serves the later ones."""
+        backups, jobs = zip(
+            *(self._backups(vectors, upper_q, beliefs, slot) for vectors, beliefs, slot in chains),
+            strict=True,
+        )
+        lanes = [(job, range(len(chain.slot))) for job, chain in zip(jobs, chains, strict=True)]
+        costs = [
+            self._backup_cost(*chain[:2]) + self.vector_cost(chain.vectors) for chain in chains
+        ]
+        self.workers.run_lanes("chain", lanes, sum(costs) / len(costs))
+        return list(backups)
+
+    def chain(self, vectors: AlphaVectors, beliefs: Sparse) -> Chain:
+        """Return a copy of the vectors with an empty slot for each belief."""
+        longer, slot = vectors.with_slots(self.partition.part_of(beliefs), self.floor)
+        return Chain(longer, beliefs, slot)
+
     def extended(self, vectors: AlphaVectors, upper_q: Floats, beliefs: Sparse) -> AlphaVectors:
-        """Back up the beliefs in order, and add the vectors that gain."""
-        lanes, longer, cost = [], [], self._backup_cost(vectors, beliefs)
-        for lane in self.workers.lanes(beliefs.shape[0], cost, len(vectors.values)):
-            own = beliefs[lane.start : lane.stop]
-            room, slot = vectors.with_slots(self.partition.part_of(own), self.floor)
-            lanes.append((self._backups(room, upper_q, own, slot)[1], range(len(lane))))
-            longer.append((room, slot))
-        cost = self._backup_cost(room, beliefs) + self.vector_cost(room)
-        self.workers.run_lanes("chain", lanes, cost)
-        new = ((room, np.sort(slot[slot != NONE])) for room, slot in longer)
+        """Back up the beliefs in a few chains, and add the vectors that gain."""
+        cost = self._backup_cost(vectors, beliefs)
+        lanes = self.workers.lanes(beliefs.shape[0], cost, setup=len(vectors.values))
+        chains = [self.chain(vectors, beliefs[lane.start : lane.stop]) for lane in lanes]
+        self.back_up_in_turn(upper_q, *chains)
+        new = ((longer, np.sort(slot[slot != NONE])) for longer, _, slot in chains)
         return AlphaVectors.joined((vectors, np.arange(len(vectors.action))), *new)
 
     def _backups(

@@ -13,7 +13,7 @@ SLICE_SECONDS = 0.01  # between looks at the clock
 WORTH_SHARING = 0.0005  # seconds of work below which waking a thread costs more than it saves
 MOST_RUNS = 16  # for each thread; items differ in cost, so with fewer a thread is left idle
 LANE_OPERATIONS = 100_000  # the least work that is worth a lane of its own
-COUNTED_LANES, MOST_LANES = 2, 4
+COUNTED_LANES, MOST_LANES = 2, 4  # few, since each works on a copy and misses what the others find
 CALL_OPERATIONS = 100_000  # what the Python around a job costs
 
 Job = Callable[[int, int, int], object]  # (thread, first item, last item + 1)

@@ -12,7 +12,7 @@ from windowq.core.errors import ConvergenceError, WindowqError
 from windowq.core.labels import Label
 from windowq.core.model import Model, distribution
 from windowq.evaluation.baselines import action_law, explored_chain
-from windowq.kernels.long_run import long_run, reachable
+from windowq.kernels.long_run import MOST_SWEEPS, TOO_SLOW, long_run, reachable
 
 _LARGEST_DIRECT = 3_000  # states; beyond it a sparse factorisation can fill in
 _SMALL, _QUICK_RESTART = 500, 0.005  # with restarts this frequent, iterating soon wins
@@ -66,11 +66,11 @@ def invariant_law(model: Model, explore: ArrayLike | None = None, restart: float
     inner, law = chain[states][:, states], np.zeros(len(model.states))
     start = model.start[states] if restart else np.full(len(states), 1 / len(states))
     if len(states) > (_LARGEST_DIRECT if restart < _QUICK_RESTART else _SMALL):
-        law[states] = long_run(lambda now: now @ inner, start, restart)
+        law[states] = _iterated(inner, start, restart, MOST_SWEEPS, negligible=1e-12)
         return law
     if len(states) > _SMALL:
         with suppress(ConvergenceError):  # a chain that mixes quickly has dense factors
-            law[states] = long_run(lambda now: now @ inner, start, restart, _QUICK_SWEEPS)
+            law[states] = _iterated(inner, start, restart, _QUICK_SWEEPS, negligible=0)
             return law
     from scipy.sparse.linalg import spsolve  # slow to import
 
@@ -80,6 +80,20 @@ def invariant_law(model: Model, explore: ArrayLike | None = None, restart: float
         balance = balance + sparse.diags_array(start)
     law[states] = np.abs(spsolve(sparse.csc_array(balance), start))
     return law / law.sum()
+
+
+def _iterated(
+    chain: Sparse, start: Floats, restart: float, sweeps: int, negligible: float
+) -> Floats:
+    """A tiny flow between two parts passes for convergence, so a second start has to agree."""
+    law = long_run(lambda now: now @ chain, start, restart, sweeps)
+    if not restart:
+        other = np.random.default_rng(0).dirichlet(np.ones(len(start)))
+        if not np.allclose(
+            law, long_run(lambda now: now @ chain, other, 0, sweeps), 1e-5, negligible
+        ):
+            raise ConvergenceError(TOO_SLOW)
+    return law
 
 
 def joint_after(model: Model, law: Floats, explore: ArrayLike | None = None) -> Sparse:

@@ -89,6 +89,7 @@ class Vocabulary:
         bits = min(len(pairs).bit_length() + 8, 24)
         self._shift = np.uint64(64 - bits)
         buckets = np.arange(1 << bits, dtype=np.uint64)
+        # The last hash is left out, so that even an empty bucket begins within the array.
         self._first = np.searchsorted(self._hashes[:-1] >> self._shift, buckets)
 
     def expressions(self, columns: Sequence[Column]) -> list[str]:

@@ -29,11 +29,8 @@ from windowq.learning.hidden_model.layout import Layout
 from windowq.learning.hidden_model.settings import SETTINGS
 
 _NO_SHEETS, _NOT_WANTED = np.zeros(0, np.int64), np.zeros(0)
-_WORK_PER_PASS, _WORK_PER_CELL, _WORK_PER_COUNT = (
-    2e5,
-    100,
-    10,
-)  # about nanoseconds, outside the kernel
+# About nanoseconds, outside the kernel.
+_WORK_PER_PASS, _WORK_PER_CELL, _WORK_PER_COUNT = 2e5, 100, 10
 
 
 @dataclass(frozen=True, eq=False)

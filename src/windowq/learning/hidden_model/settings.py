@@ -69,7 +69,7 @@ class Settings:
     inspecting: float = 0.1  # of the steps; with fewer, no effect on the state could show
     most_sized_up: int = 5  # the commonest states, each of which is tried with a twin
     sizing_steps: int = 20_000  # on which they are tried; with more, the search finds them itself
-    telling: float = 25.0  # nats that a twin must explain; its score may fall short by as many
+    telling: float = 25.0  # nats that a twin must add to the log-likelihood
     tempering: float = 0.02  # nats a step; a voter that scores this much less counts 1/e as much
     nearly: float = 100.0  # nats; the score is a loose bound, and loosest for the larger model
     wear: float = 0.2  # the chance to wear in a step, from which a worn twin starts

@@ -50,8 +50,8 @@ def unrolled(current: Evaluated, upper_q: Floats, episodes: Sparse) -> Evaluated
     graph, evaluator, (alpha, node) = current.graph, current.evaluator, current.vectors
     beliefs = episodes[::-1]
     part = graph.partition.part_of(beliefs)
-    longer, slot = alpha.with_slots(part, evaluator.problem.floor)
-    backups = evaluator.problem.back_up(longer, upper_q, beliefs, slot)
+    longer, _, slot = chain = evaluator.problem.chain(alpha, beliefs)
+    (backups,) = evaluator.problem.back_up_in_turn(upper_q, chain)
     successor = np.tile(evaluator.fallbacks(current.vectors), (len(slot), 1))
     new = np.flatnonzero(slot != NONE)
     if len(new) == 0:

@@ -35,10 +35,10 @@ from windowq.planning.problem import Problem
 class Tuning:
     most_entries: int = 16_000_000  # in the points, and in the interpolations
     fewest_beliefs: int = 25  # that the trials of one turn meet, to outweigh its Python
-    growth: float = 1 / 7  # and more, as a share of the points
+    growth: float = 1 / 7  # the further beliefs of a turn, as a share of the points
     ending: float = 0.5  # the chance that a trial ends after each step
     jump: float = 0.3  # the chance that it goes on from a point nearby
-    whole: float = 0.3  # of the turns have one whole trial too, whose beliefs serve the lower bound
+    whole: float = 0.3  # the chance that a turn has a whole trial, for the lower bound to use
     shortlisted: int = 3  # points whose gap is measured, for each trial
     deepest: int = 60  # steps of a trial; value iteration carries a gain further
     sweeps: int = 4  # in one turn, before the trials have theirs

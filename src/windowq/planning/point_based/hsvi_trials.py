@@ -9,6 +9,7 @@ from windowq.planning.alpha_vectors import AlphaVectors, Scratch, best_vector
 from windowq.planning.beliefs import (
     Branches,
     Trail,
+    any_largest,
     belief_at,
     branch,
     expectation,
@@ -20,7 +21,6 @@ from windowq.planning.beliefs import (
 )
 from windowq.planning.point_based.informed_bound import Interpolations, mixture_at
 from windowq.planning.point_based.interpolation import Mixture, Points, fit, interpolate
-from windowq.planning.point_based.occupancy import any_largest
 
 LONGEST_MIXTURE = 200  # a longer one is used once: to keep it costs more than it brings
 

@@ -10,7 +10,7 @@ import numpy as np
 from windowq.core.arrays import Floats, Ints
 from windowq.core.model import Dynamics
 from windowq.kernels.jit import inline, lean_kernel
-from windowq.planning.beliefs import belief_at, largest, pick, uniform
+from windowq.planning.beliefs import any_largest, belief_at, pick, uniform
 from windowq.planning.point_based.informed_bound import Interpolations, mixture_at
 from windowq.planning.point_based.interpolation import Points
 
@@ -59,15 +59,3 @@ def _draw_point(interpolations: Interpolations, place: int, counter: Ints) -> np
                 left, drawn = left - shares[j], np.int64(members[j])
         place += int(interpolations.number[place])
     return drawn
-
-
-@inline
-def any_largest(q: Floats, counter: Ints) -> int:
-    """Draw one of the best actions. Ties are common, since interpolation minimises max Q."""
-    best, ties = largest(q), 0
-    least = q[best] - 1e-9 * abs(q[best])
-    for action in range(len(q)):
-        if q[action] >= least:
-            ties += 1
-            best = action if ties == 1 or ties * uniform(counter) < 1 else best
-    return best

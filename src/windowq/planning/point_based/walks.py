@@ -13,7 +13,7 @@ from windowq.planning.problem import Problem
 from windowq.planning.workers import LANE_OPERATIONS, divided
 
 TRAIL_ENTRIES = 2_000_000
-LANES = 8  # walks differ in length, so with fewer a thread is left idle
+WALK_LANES = 8  # walks differ in length, so with fewer a thread is left idle
 WALK_OPERATIONS = 300_000_000  # a walk cannot be cut short, so this keeps it near the deadline
 
 
@@ -47,7 +47,7 @@ class Walker:
         """
         problem, cost = self.problem, self._length * step_cost
         fitting = TRAIL_ENTRIES // (self.depth * problem.support)
-        lanes = divided(walks, min(LANES, fitting, int(walks * cost / LANE_OPERATIONS)))
+        lanes = divided(walks, min(WALK_LANES, fitting, int(walks * cost / LANE_OPERATIONS)))
         room = self.depth + math.ceil(3 * len(lanes[-1]) * self._length)
         entries = max(min(room * problem.support, TRAIL_ENTRIES // len(lanes)), problem.support)
         trails = [Trail.of(room, entries) for _ in lanes]
