@@ -22,12 +22,15 @@ def learned(fleet, *log, seed=0, **options):
 
 @pytest.mark.parametrize("name", FLEETS)
 def test_a_large_log_gains_most_of_the_way_to_the_optimum_and_says_so(name):
-    fleet = FLEETS[name]
-    result, rule = learned(fleet, 20_000), fleet.rule_value()
-    value = true_value(fleet, result.policy)
-    assert (value - rule) / (OPTIMUM[name] - rule) > 0.8
-    assert (result.verdict, result.value, result.wanted) == ("better", None, None)
-    assert result.interval[0] < value < result.interval[1] < 1.4 * result.interval[0]
+    fleet, spans = FLEETS[name], []
+    for seed in 2, 1, 0:  # an interval's width varies by a third from one log to another
+        result, rule = learned(fleet, 20_000, seed=seed), fleet.rule_value()
+        value, (low, high) = true_value(fleet, result.policy), result.interval
+        assert (value - rule) / (OPTIMUM[name] - rule) > 0.8
+        assert (result.verdict, result.value, result.wanted) == ("better", None, None)
+        assert low < value < high
+        spans.append(high / low)
+    assert np.median(spans) < 1.35
     assert 0 < result.improvement[0] < 1.2 * sign_of(fleet.sense) * (value - rule)
     assert result.practice == pytest.approx(fleet.rule_value(0.1), rel=0.15)
     assert all(each.action != each.rule for each in result.departures)
