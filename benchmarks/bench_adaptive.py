@@ -32,15 +32,21 @@ def run() -> Iterator[Figure]:
         model = wq.load(models_folder() / file)
         runs = [wq.learn(model, seed=seed, **_SHARED) for seed in range(5 if target else 1)]
         yield _value(name, runs, target, f"; SARSOP {sarsop[file]}")
-        if target and name != "hallway":  # whose time goes on fitting
-            ours = max(each.steps_per_second for each in runs)
-            uniform = wq.learn(model, window=2, explore="uniform", **_SHARED)
-            detail = f"{ours / 1e6:.0f} and {uniform.steps_per_second / 1e6:.0f} million steps/s"
-            yield Figure(
-                f"{name}: pace", ours / uniform.steps_per_second, "× uniform", 1 / 3, detail=detail
-            )
     runs = [wq.learn("example:tiger", seed=seed, max_rows=1200, **_SHARED) for seed in range(5)]
     yield _value("tiger.95, at most 1,200 rows", runs, 19.0)
+    yield from pace()
+
+
+def pace() -> Iterator[Figure]:
+    for name, target in _TARGETS.items():
+        if target and name != "hallway":  # whose time goes on fitting
+            model = wq.load(models_folder() / f"cassandra/{name}.POMDP")
+            ours, uniform = (
+                max(wq.learn(model, **options, **_SHARED).steps_per_second for _ in range(3))
+                for options in ({}, {"window": 2, "explore": "uniform"})
+            )
+            detail = f"{ours / 1e6:.0f} and {uniform / 1e6:.0f} million steps/s"
+            yield Figure(f"{name}: pace", ours / uniform, "× uniform", 1 / 3, detail=detail)
 
 
 def _value(name: str, runs: list, target: float | None, more: str = "") -> Figure:

@@ -28,7 +28,8 @@ def run() -> Iterator[Figure]:
 
 
 def solved(model: wq.Model, threads: int) -> float:
-    return wq.solve(model, threads=threads).value
+    """The last second of bounds is timed and not counted, so it is left out."""
+    return wq.solve(model, threads=threads, bound_seconds=0).value
 
 
 def bounded(model: wq.Model, threads: int) -> float:
