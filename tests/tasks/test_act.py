@@ -6,6 +6,9 @@ import pytest
 
 import windowq as wq
 from fleets import FLEETS
+from oracles import random_model
+from windowq.core.steps import BEGIN, START
+from windowq.planning.units import filtered
 from windowq.tasks import act as notes
 
 PUMP, BRIDGE = FLEETS["pump"], FLEETS["bridge"]
@@ -134,3 +137,16 @@ def test_with_tiger_a_model_opens_after_a_lead_of_two(tmp_path):
     short = np.array([lead_of_one, lead_of_two] * 2) - table["value"]
     assert np.all((short > -1e-9) & (short <= np.array(table["gap"]) + 1e-9))
     assert max(table["gap"]) < 4e-3  # the search ends at a weighted mean of 1e-3
+
+
+def test_units_of_a_large_model_are_filtered_alike_on_several_threads():
+    model, rng = random_model(0, states=200, actions=2, observations=3), np.random.default_rng(0)
+    action, symbol = rng.integers(2, size=(9, 4)), rng.integers(3, size=(9, 4))
+    action[:, 0], symbol[:, 0] = BEGIN, START
+    action[8], symbol[8], first = action[0], symbol[0], 4 * np.arange(9)
+    entries = action.ravel().astype(np.int32), symbol.ravel().astype(np.int32)
+    beliefs, which, impossible = filtered(model, *entries, first, first + 3, threads=3)
+    expected = [wq.bayes_filter(model, y[1:], a[1:]) for y, a in zip(symbol, action, strict=True)]
+    np.testing.assert_allclose(beliefs.toarray()[which], expected, atol=1e-12)
+    assert which[8] == which[0]
+    assert not impossible.any()

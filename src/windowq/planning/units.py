@@ -5,8 +5,9 @@ bounds of the point-based search hold at every start, so each unit gets its own.
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from hashlib import sha256
+from itertools import chain
 from operator import add
 
 import numpy as np
@@ -17,12 +18,15 @@ from windowq.core.budget import Budget
 from windowq.core.model import Dynamics, Model
 from windowq.core.steps import BEGIN, START
 from windowq.kernels.jit import lean_kernel
+from windowq.kernels.threads import side_by_side
 from windowq.planning.beliefs import Branches, belief_at, predict
 from windowq.planning.point_based.search import BoundSearch
 from windowq.planning.problem import Problem
+from windowq.planning.workers import divided
 
 _TURN = 1e8  # operations between two weightings of the beliefs
 _DIGITS = 12  # beliefs that agree in these are one
+_SHARED_STATES = 200  # with fewer, a unit costs mostly Python, which threads cannot share
 
 
 @dataclass(frozen=True)
@@ -35,52 +39,53 @@ class Advice:
 
 
 def filtered(
-    model: Model, action: Ints, symbol: Ints, first: Ints, last: Ints
+    model: Model, action: Ints, symbol: Ints, first: Ints, last: Ints, threads: int = 1
 ) -> tuple[Sparse, Ints, Bools]:
     """Return the distinct final beliefs of some histories, and which is each one's.
 
     The last array marks the histories that cannot occur. There the filter starts again, from
     all the states that can give the impossible observation.
     """
-    size, space = len(model.states), Branches.of(model)
-    states, weights = np.empty(size, np.uint32), np.empty(size)
+    size, impossible = len(model.states), np.zeros(len(last), bool)
     channel = reduce(add, model.observation).T.tocsr()
     opening = channel if model.start_observation is None else model.start_observation.T.tocsr()
-    priors: dict[tuple[int, int], tuple[Ints, Floats]] = {}
+    distinct: dict[bytes, tuple[Ints, Floats]] = {}
 
+    @cache
     def prior(taken: int, seen: int) -> tuple[Ints, Floats]:
         """Return the belief after a first observation, or after any action and an observation."""
-        if (taken, seen) not in priors:
-            law = model.start if taken == BEGIN else np.ones(size)
-            if seen != START:
-                law = law * (opening if taken == BEGIN else channel)[[seen]].toarray()[0]
-            priors[taken, seen] = np.flatnonzero(law), law[law > 0] / (law.sum() or 1)
-        return priors[taken, seen]
+        law = model.start if taken == BEGIN else np.ones(size)
+        if seen != START:
+            law = law * (opening if taken == BEGIN else channel)[[seen]].toarray()[0]
+        return np.flatnonzero(law), law[law > 0] / (law.sum() or 1)
 
-    distinct: dict[bytes, int] = {}
-    rows: list[tuple[Ints, Floats]] = []
-    which, impossible = np.empty(len(last), np.int64), np.zeros(len(last), bool)
-    for unit, (entry, end) in enumerate(zip(first.tolist(), (last + 1).tolist(), strict=True)):
-        support, law = prior(BEGIN, symbol[entry])
-        while True:
-            if len(support) == 0:
-                impossible[unit], (support, law) = True, prior(0, symbol[entry])
-                support, law = (support, law) if len(support) else prior(0, START)
-            states[: len(support)], weights[: len(support)] = support, law
-            steps = action, symbol, entry + 1, end
-            entry, count = _filter(model.dynamics, *steps, states, weights, len(support), space)
-            if entry == end:
-                break
-            support = support[:0]
-        order = np.argsort(states[:count])
-        support, law = states[order], weights[order]
-        key = sha256(support.tobytes() + law.round(_DIGITS).tobytes()).digest()
-        which[unit] = distinct.setdefault(key, len(rows))
-        if which[unit] == len(rows):
-            rows.append((support, law))
-    supports, laws = zip(*rows, strict=True)
+    def keys_of(units: range) -> list[bytes]:
+        """Add some units' beliefs to `distinct`."""
+        space, states, weights = Branches.of(model), np.empty(size, np.uint32), np.empty(size)
+        keys = []
+        for unit in units:
+            entry, end = int(first[unit]), int(last[unit]) + 1
+            support, law = prior(BEGIN, symbol[entry])
+            while entry < end:
+                if len(support) == 0:
+                    impossible[unit], (support, law) = True, prior(0, symbol[entry])
+                    support, law = (support, law) if len(support) else prior(0, START)
+                states[: len(support)], weights[: len(support)] = support, law
+                steps = action, symbol, entry + 1, end
+                entry, count = _filter(model.dynamics, *steps, states, weights, len(support), space)
+                support = support[:0]
+            order = np.argsort(states[:count])
+            support, law = states[order], weights[order]
+            keys.append(sha256(support.tobytes() + law.round(_DIGITS).tobytes()).digest())
+            distinct.setdefault(keys[-1], (support, law))
+        return keys
+
+    runs = divided(len(last), threads if size >= _SHARED_STATES else 1)
+    numbers: dict[bytes, int] = {}
+    which = [numbers.setdefault(key, len(numbers)) for key in chain(*side_by_side(keys_of, runs))]
+    supports, laws = zip(*map(distinct.pop, numbers), strict=True)
     arrays = np.concatenate(laws), np.concatenate(supports), np.cumsum([0, *map(len, laws)])
-    return sparse.csr_array(arrays, shape=(len(rows), size)), which, impossible
+    return sparse.csr_array(arrays, shape=(len(numbers), size)), np.array(which), impossible
 
 
 def plan_for(

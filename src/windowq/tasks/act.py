@@ -209,7 +209,7 @@ def _by_model(
     first, last = units.first, np.where(live, units.last, units.first)
     symbol[first[~live]] = START  # nothing is planned for a unit that has ended
     planned, _ = discounted(model, Objective(discount))
-    beliefs, which, impossible = filtered(planned, action, symbol, first, last)
+    beliefs, which, impossible = filtered(planned, action, symbol, first, last, threads)
     advice = plan_for(planned, beliefs, discount, Budget(seconds), threads)
     choice = advice.action[which]
     if model.allowed is not None:  # a search that is stopped at once may know no allowed action
