@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,6 +16,13 @@ def all_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def divided(items: int, parts: int, first: int = 0) -> list[range]:
+    """Divide the items from `first` on evenly, into at least one part."""
+    parts = max(min(parts, items), 1)
+    ends = (first + items * part // parts for part in range(parts + 1))
+    return [range(*pair) for pair in pairwise(ends)]
 
 
 def side_by_side(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:

@@ -7,7 +7,6 @@ up, so ours takes a run in shards that can go anywhere.
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from windowq.kernels.edges import Path
 from windowq.kernels.empirical_mdp import NOWHERE, TransitionCounts
 from windowq.kernels.intrinsics import IN_CACHE, prefetch
 from windowq.kernels.jit import lean_kernel
+from windowq.kernels.threads import divided
 from windowq.learning.curve import Curve
 from windowq.learning.exploration import Schedule
 from windowq.learning.job import Job
@@ -125,10 +125,8 @@ def _next_round(schedule: Schedule, done: int, edges: float) -> list[range]:
         / (_STEPS_PER_EDGE * edges if schedule.source.compiled and edges else 1)
     )
     # Two shards already halve the time. More only serve more cores, so they must cost far less.
-    shards = min(segments, _MOST_SHARDS, 1 if repaid < 2 else 2 * max(1, int(repaid / 32)))
-    return [
-        range(*ends) for ends in pairwise(done + segments * i // shards for i in range(shards + 1))
-    ]
+    shards = min(_MOST_SHARDS, 1 if repaid < 2 else 2 * max(1, int(repaid / 32)))
+    return divided(segments, shards, first=done)
 
 
 def _count_shard(

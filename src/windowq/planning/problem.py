@@ -56,6 +56,10 @@ class Problem:
         """Return a new random stream for a kernel."""
         return self.rng.integers(2**64, size=1, dtype=np.uint64)
 
+    def weighted_order(self, weights: Floats) -> Ints:
+        """Return the order of draws without replacement, each in proportion to its weight."""
+        return np.argsort(-weights / self.rng.exponential(size=len(weights)))
+
     def negligible(self, gap: float) -> float:
         """Return the share of a belief that a search may overlook. No bound relies on it."""
         return min(0.05 * gap / self.span, 0.05) if self.span else 0.0

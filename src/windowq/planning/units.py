@@ -18,11 +18,10 @@ from windowq.core.budget import Budget
 from windowq.core.model import Dynamics, Model
 from windowq.core.steps import BEGIN, START
 from windowq.kernels.jit import lean_kernel
-from windowq.kernels.threads import side_by_side
+from windowq.kernels.threads import divided, side_by_side
 from windowq.planning.beliefs import Branches, belief_at, predict
 from windowq.planning.point_based.search import BoundSearch
 from windowq.planning.problem import Problem
-from windowq.planning.workers import divided
 
 _TURN = 1e8  # operations between two weightings of the beliefs
 _DIGITS = 12  # beliefs that agree in these are one

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 
 from windowq.core.budget import Budget, BudgetSpentError
 from windowq.core.clock import clock
-from windowq.kernels.threads import side_by_side
+from windowq.kernels.threads import divided, side_by_side
 
 SLICE_SECONDS = 0.01  # between looks at the clock
 WORTH_SHARING = 0.0005  # seconds of work below which waking a thread costs more than it saves
@@ -71,9 +70,3 @@ class Workers:
         # Items differ in cost, so a run of cheap ones lengthens the slices only gradually.
         self._pace[kind] = max((clock() - began) / size, pace / 4, 1e-9)
         return first + size
-
-
-def divided(items: int, parts: int) -> list[range]:
-    """Divide the items evenly, into at least one part."""
-    parts = max(min(parts, items), 1)
-    return [range(*ends) for ends in pairwise(items * part // parts for part in range(parts + 1))]

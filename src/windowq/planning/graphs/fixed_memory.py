@@ -67,12 +67,9 @@ class ActionSearch:
 
     def _forced(self, current: Valued) -> Ints:
         """Give a random action to two rows, drawn by their occupancy, to get off a peak."""
-        rng, choice, (_, mass) = (
-            self.problem.rng,
-            current.choice.copy(),
-            self.evaluator.worth(current),
-        )
-        rows = np.argsort(-mass / rng.exponential(size=len(mass)))[:2]
+        rng, choice = self.problem.rng, current.choice.copy()
+        _, mass = self.evaluator.worth(current)
+        rows = self.problem.weighted_order(mass)[:2]
         choice[rows] = rng.integers(len(self.problem.model.actions), size=len(rows))
         return choice
 

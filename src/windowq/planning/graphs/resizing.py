@@ -22,8 +22,8 @@ def grown(current: Evaluated, upper_q: Floats, count: int) -> Evaluated:
     """Add up to `count` nodes, if that pays. They are backups at heavy flows."""
     graph, evaluator, flows = current.graph, current.evaluator, current.flows
     target, now = graph.successor[flows.parent, flows.symbol], _edge_values(current)
-    keys = flows.mass / evaluator.problem.rng.exponential(size=len(now))  # a draw by mass
-    drawn = np.argsort(-keys)[: max(TUNING.candidates * count, TUNING.fewest_candidates)]
+    by_mass = evaluator.problem.weighted_order(flows.mass)
+    drawn = by_mass[: max(TUNING.candidates * count, TUNING.fewest_candidates)]
     action, successor, value = backed_up(current, upper_q, flows.beliefs[drawn], target[drawn])
     useful = value > now[drawn] + TUNING.least_gain * current.scale
     if not useful.any():

@@ -151,16 +151,16 @@ class UpperBound:
 
     def _promising(self, vectors: AlphaVectors, count: int) -> tuple[Ints, Floats]:
         """Draw points in proportion to their occupancy times their gap. Return their gaps too."""
-        problem, rng, visits = self.problem, self.problem.rng, np.zeros(self.size)
+        problem, visits = self.problem, np.zeros(self.size)
         roots = self.roots[self.walker.draw_starts(max(count, TUNING.fewest_beliefs))]
         graph = problem.model.dynamics, problem.discount, self.points, self.interpolations
         add_visits(*graph, roots, self.walker.depth, problem.counter(), visits)
         problem.budget.add_work(100 * len(roots) * self.walker.depth)
         met = np.flatnonzero(visits)
-        met = met[_weighted_order(visits[met], rng)[: TUNING.shortlisted * count]]
+        met = met[problem.weighted_order(visits[met])[: TUNING.shortlisted * count]]
         beliefs = self.points.beliefs.as_scipy(self.corners, self.size)[met]
         gaps = self.points.q[met].max(axis=1) - problem.score(vectors, beliefs)[1]
-        chosen = np.resize(_weighted_order(visits[met] * gaps, rng), count)
+        chosen = np.resize(problem.weighted_order(visits[met] * gaps), count)
         return met[chosen], gaps[chosen]
 
     def _admit(self, beliefs: Sparse, alike: float, growing: bool) -> Ints:
@@ -205,8 +205,3 @@ class UpperBound:
         problem = self.problem
         rivals = 15 * (self.size - self.corners) / self.corners  # the points listed at a state
         return 500 + problem.branch_cost(self.walker.support, 4 * self.candidates**1.5 + rivals)
-
-
-def _weighted_order(weights: Floats, rng: np.random.Generator) -> Ints:
-    """Return the order of draws without replacement, each in proportion to its weight."""
-    return np.argsort(-weights / rng.exponential(size=len(weights)))

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from windowq.core.arrays import Ints, Sparse
+from windowq.kernels.threads import divided
 from windowq.planning.beliefs import Trail
 from windowq.planning.problem import Problem
-from windowq.planning.workers import LANE_OPERATIONS, divided
+from windowq.planning.workers import LANE_OPERATIONS
 
 TRAIL_ENTRIES = 2_000_000
 WALK_LANES = 8  # walks differ in length, so with fewer a thread is left idle
